@@ -1,0 +1,42 @@
+"""Weave's own DAGs: the scan, and the digest. Set them up in the [weave] section of Airflow's configuration."""
+
+from datetime import UTC, datetime, timedelta
+
+from airflow.sdk import DAG, Param
+
+from weave_airflow.operators import CHECK_OPERATORS, DigestOperator, PlanScanOperator, PublishFindingsOperator
+from weave_airflow.settings import settings
+
+config = settings()
+patient = {"retries": 2, "retry_delay": timedelta(seconds=30), "execution_timeout": timedelta(minutes=10)}
+
+with DAG(
+    "weave",
+    description="Checks every DAG, and stores what it finds.",
+    schedule=None if config.scan_schedule == "none" else config.scan_schedule,
+    start_date=datetime(2026, 1, 1, tzinfo=UTC),
+    catchup=False,
+    max_active_runs=1,
+    dagrun_timeout=config.overdue_after,
+    is_paused_upon_creation=False,
+    tags=["weave"],
+):
+    plan = PlanScanOperator(task_id="plan", **patient)
+    publish = PublishFindingsOperator(task_id="publish", **patient)
+    for operator in CHECK_OPERATORS:
+        check = operator.partial(
+            task_id=f"check_{operator.family}",
+            retries=0,
+            execution_timeout=timedelta(seconds=config.family_timeout_seconds),
+        )
+        check.expand(shard=plan.output) >> publish
+
+with DAG(
+    "weave_digest",
+    description="Leaves a user a message with the findings that they have not read.",
+    schedule=None,
+    params={"user": Param(None, type=["null", "string"], description="Whom it is for. Leave empty for yourself.")},
+    is_paused_upon_creation=False,
+    tags=["weave"],
+):
+    DigestOperator(task_id="deliver", **patient)

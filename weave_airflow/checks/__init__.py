@@ -1,0 +1,1 @@
+"""The engine, and one file for each rule in a folder for its family."""

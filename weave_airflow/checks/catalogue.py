@@ -1,0 +1,6 @@
+"""Every family, in the order that reports list them."""
+
+from weave_airflow.checks.runs import RUNS
+
+FAMILIES = {family.name: family for family in (RUNS,)}
+RULES = {rule.id: rule for family in FAMILIES.values() for rule in family.rules}

@@ -1,0 +1,102 @@
+"""Runs a family of rules on a DAG, and accounts for every subject whatever the rules do."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+
+from weave_airflow.checks.rule import DagRule, Family, Rule
+from weave_airflow.model.finding import WHOLE_DAG, Answer, Finding, Outcome, stable_id
+from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.model.verdict import Clean, Problem, Several, Unchecked, Verdict
+
+
+def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcome:
+    if dag.unreadable:
+        return not_judged(family, dag.dag_id, dag.task_ids, as_of, "Airflow's copy of its definition could not be read")
+    covered: set[str] = set()
+    unchecked: set[str] = set()
+    findings: dict[str, Finding] = {}
+    for rule, subject, applies, ask in _questions(family, dag, context):
+        parts = _answer(applies, ask)
+        if parts is None:
+            continue
+        covered.add(subject)
+        for part in parts:
+            if isinstance(part, Unchecked):
+                unchecked.add(subject)
+            finding = _finding(rule, dag.dag_id, subject, part)
+            findings[finding.id] = finding
+    return Outcome(
+        dag.dag_id, family.name, as_of, dag.task_ids, frozenset(covered), frozenset(unchecked), tuple(findings.values())
+    )
+
+
+def not_judged(family: Family, dag_id: str, task_ids: Sequence[str], as_of: datetime, reason: str) -> Outcome:
+    """The outcome of a family that did not run. Nobody knows which tasks it applies to, so all are unchecked."""
+    subjects = frozenset([WHOLE_DAG, *(task_ids if family.judges_tasks else ())])
+    findings = tuple(_finding(rule, dag_id, WHOLE_DAG, Unchecked(reason, interrupted=True)) for rule in family.rules)
+    return Outcome(dag_id, family.name, as_of, tuple(task_ids), subjects, subjects, findings, failed=True)
+
+
+def _questions(
+    family: Family, dag: Dag, context: Context
+) -> Iterator[tuple[Rule, str, Callable[[], bool], Callable[[], Verdict]]]:
+    for rule in family.rules:
+        if isinstance(rule, DagRule):
+            yield rule, WHOLE_DAG, partial(rule.applies, dag), partial(rule.judge, dag, context)
+        else:
+            for task in dag.tasks:
+                yield rule, task.task_id, partial(rule.applies, task), partial(rule.judge, task, dag, context)
+
+
+def _answer(applies: Callable[[], bool], ask: Callable[[], Verdict]) -> tuple[Problem | Unchecked, ...] | None:
+    """None where the rule does not apply, and no parts where the subject is clean."""
+    try:
+        return _parts(ask()) if applies() else None
+    except TimeoutError:
+        return (Unchecked("the check ran out of time", interrupted=True),)
+    except Exception as error:  # noqa: BLE001
+        # The error's own text may quote a secret, so only its type and place are kept.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        crash = {"crash": type(error).__name__, "at": f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"}
+        return (Unchecked(f"the check crashed ({crash['crash']})", interrupted=True, evidence=crash),)
+
+
+def _parts(verdict: Verdict) -> tuple[Problem | Unchecked, ...]:
+    match verdict:
+        case Clean():
+            return ()
+        case Problem() | Unchecked():
+            return (verdict,)
+        case Several():
+            return verdict.parts
+    raise TypeError("A rule must give a verdict.")
+
+
+def _finding(rule: Rule, dag_id: str, subject: str, part: Problem | Unchecked) -> Finding:
+    task_id = subject or None
+    if isinstance(part, Unchecked):
+        return Finding(
+            stable_id(rule.id, dag_id, task_id, Answer.UNCHECKED, part.reason),
+            Answer.UNCHECKED,
+            rule.id,
+            dag_id,
+            task_id,
+            part.reason,
+            evidence=part.evidence,
+            interrupted=part.interrupted,
+        )
+    task_id = task_id or part.task_id
+    return Finding(
+        stable_id(rule.id, dag_id, task_id, Answer.PROBLEM, *part.key),
+        Answer.PROBLEM,
+        rule.id,
+        dag_id,
+        task_id,
+        part.text,
+        part.confidence,
+        part.evidence,
+    )

@@ -1,0 +1,1 @@
+"""The `weave` command, which also answers as `airflow weave`."""

@@ -1,0 +1,44 @@
+"""Standard output holds the result alone. Logs and progress go to standard error."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TextIO
+
+
+class CommandError(Exception):
+    """The command could not run, for a reason that its user can mend."""
+
+
+@contextmanager
+def logs_to_stderr() -> Iterator[TextIO]:
+    """Yields the real standard output. Airflow and DAG files write to descriptor 1, up to the process's exit."""
+    sys.stdout.flush()
+    out = os.fdopen(os.dup(1), "w", buffering=1, encoding="utf-8")
+    os.dup2(2, 1)
+    try:
+        yield out
+    finally:
+        with suppress(BrokenPipeError):
+            out.close()
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(what: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function of (done, total): a bar on a terminal, and lines elsewhere."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: say(f"{what}: {done:,} of {total:,}")
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(what, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

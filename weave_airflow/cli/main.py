@@ -1,0 +1,142 @@
+"""The commands and their arguments. Every `airflow` command imports this, so each is loaded only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from weave_airflow.cli.console import CommandError, logs_to_stderr
+
+_ABOUT = "Say what is wrong with this Airflow's DAGs, and what could not be checked"
+
+
+def _time(text: str) -> datetime:
+    import pendulum
+
+    try:
+        moment = pendulum.parse(text)
+    except ValueError:
+        moment = None
+    if not isinstance(moment, datetime) or not 1970 < moment.year < 9999:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 2026-12-25T09:00:00Z")
+    return datetime.fromisoformat(moment.isoformat())
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def _user(text: str) -> str:
+    if not 0 < len(text.strip()) <= 512:
+        raise argparse.ArgumentTypeError("a user name has 1 to 512 characters")
+    return text.strip()
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    help: str
+    module: str
+    arguments: dict[str, dict[str, Any]]
+
+
+_FORMAT: dict[str, Any] = {"choices": ["text", "json"], "default": "text", "help": "the form of the result"}
+_USER: dict[str, Any] = {"required": True, "type": _user, "metavar": "NAME", "help": "an Airflow user name"}
+
+COMMANDS = (
+    Command(
+        "demo",
+        "Start an Airflow on this computer, run a faulty pipeline in it, and print Weave's report",
+        "demo",
+        {
+            "--once": {"action": "store_true", "help": "stop once the report is printed"},
+            "--home": {"type": Path, "default": Path(".weave-demo"), "metavar": "DIR", "help": "where its files go"},
+            "--port": {"type": _port, "default": 8080, "metavar": "N", "help": "the port of its UI (default 8080)"},
+            "--format": _FORMAT,
+        },
+    ),
+    Command("init", "Write weave.py into the DAGs folder, and say what is left to do", "wiring", {}),
+    Command("doctor", "Say what is not wired up, and how to mend it", "wiring", {}),
+    Command(
+        "scan",
+        "Run every check now, and store and print the result",
+        "findings",
+        {
+            "--at": {"type": _time, "metavar": "TIME", "help": "judge as of this time (UTC by default); store nothing"},
+            "--format": _FORMAT,
+        },
+    ),
+    Command(
+        "report",
+        "Print the stored findings",
+        "findings",
+        {"--dag": {"metavar": "ID", "help": "only this DAG"}, "--format": _FORMAT},
+    ),
+    Command(
+        "digest", "Print the findings that a user has not read", "findings", {"--user": _USER, "--format": _FORMAT}
+    ),
+    Command(
+        "read",
+        "Mark findings as read for one user",
+        "findings",
+        {
+            "ids": {"nargs": "+", "metavar": "ID", "help": "the ids that a report shows in brackets"},
+            "--user": _USER,
+            "--undo": {"action": "store_true", "help": "mark them as unread"},
+        },
+    ),
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="weave", description=_ABOUT)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        subparser = commands.add_parser(command.name, help=command.help, description=command.help)
+        for flag, options in command.arguments.items():
+            subparser.add_argument(flag, **options)
+        subparser.set_defaults(func=partial(_run, command))
+    args = parser.parse_args(argv)
+    args.func(args)
+
+
+def airflow_commands() -> list[Any]:
+    from airflow.cli.cli_config import ActionCommand, Arg, GroupCommand
+
+    actions = [
+        ActionCommand(
+            command.name,
+            command.help,
+            partial(_run, command),
+            [Arg((flag,), **options) for flag, options in command.arguments.items()],
+        )
+        for command in COMMANDS
+    ]
+    return [GroupCommand("weave", _ABOUT, actions)]
+
+
+def _run(command: Command, args: argparse.Namespace) -> None:
+    with logs_to_stderr() as out:
+        try:
+            status = getattr(import_module(f"weave_airflow.cli.{command.module}"), command.name)(args, out)
+        except CommandError as error:
+            print(f"weave {command.name}: {error}", file=sys.stderr)
+            status = 2
+        except KeyboardInterrupt:
+            status = 130
+        except BrokenPipeError:
+            status = 141
+        except Exception:  # noqa: BLE001
+            # Python would exit with 1, which here means that problems were found.
+            sys.excepthook(*sys.exc_info())
+            status = 2
+    sys.exit(status)

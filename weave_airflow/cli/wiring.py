@@ -1,0 +1,144 @@
+"""The commands that wire Weave into an Airflow, and check that it is."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TextIO
+
+import httpx
+from airflow.configuration import conf
+from airflow.models.dag import DagModel
+from airflow.settings import get_policy_plugin_manager
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from weave_airflow.bundled import bundled_dags
+from weave_airflow.cli.console import CommandError
+from weave_airflow.cli.database import database
+from weave_airflow.client import api_url, connect
+from weave_airflow.collect.definitions import stored_definitions
+from weave_airflow.collect.heartbeats import silent_processes
+from weave_airflow.model.wording import count, moment, quoted
+from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
+from weave_airflow.settings import read_settings, settings
+from weave_airflow.store.findings import oldest_reading
+
+_RESTART = "Restart the API server, scheduler, DAG processor and workers, each with Weave installed."
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    mark: str
+    text: str
+
+
+def _either(is_well: bool, well: str, unwell: str) -> Diagnosis:
+    return Diagnosis("ok", well) if is_well else Diagnosis("FIX", unwell)
+
+
+def init(args: Namespace, out: TextIO) -> int:
+    target = Path(conf.get("core", "dags_folder")).expanduser() / "weave.py"
+    source = (bundled_dags() / "weave.py").read_text()
+    try:
+        if not target.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(source)
+            print(f"Wrote {target}.", file=out)
+        elif target.read_text("utf-8-sig", "replace") == source:
+            print(f"{target} is already there, and up to date.", file=out)
+        else:
+            raise CommandError(
+                f"{target} exists and is not this version's, so it was left. Move it away and try again."
+            )
+    except OSError as error:
+        raise CommandError(f"Could not write {target}: {error.strerror}.") from None
+    steps = [_RESTART, "Run `weave doctor`."]
+    try:
+        with database():
+            pass
+    except CommandError:
+        steps.insert(0, "Run `airflow db migrate`, to make Weave's tables.")
+    print("Left to do:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)), sep="\n", file=out)
+    return 0
+
+
+def doctor(args: Namespace, out: TextIO) -> int:
+    diagnoses = [*_installation(), _routes()]
+    try:
+        with database() as session:
+            diagnoses += [Diagnosis("ok", "Weave's tables are up to date."), *_deployment(session)]
+    except CommandError as error:
+        diagnoses += [Diagnosis("FIX", str(error)), Diagnosis("?", "Weave's DAGs and scans were not checked.")]
+    for diagnosis in diagnoses:
+        print(f"{diagnosis.mark:<4} {diagnosis.text}", file=out)
+    return 1 if any(diagnosis.mark == "FIX" for diagnosis in diagnoses) else 0
+
+
+def _installation() -> Iterator[Diagnosis]:
+    config, faults = read_settings()
+    yield _either(not faults, "The [weave] settings are valid.", " ".join(faults))
+    if config.policy:
+        loaded = get_policy_plugin_manager().has_plugin("weave")
+        yield _either(
+            loaded, "The cluster policy is on.", "Airflow has not loaded the policy. Reinstall weave-airflow."
+        )
+    else:
+        yield Diagnosis("note", "The policy is off. Add weave_airflow.callbacks.on_run_end to DAGs, or wait for scans.")
+
+
+def _routes() -> Diagnosis:
+    where = httpx.URL(api_url()).copy_with(userinfo=b"")
+    try:
+        with connect(10) as http:
+            response = http.get("/internal/plan")
+    except (httpx.HTTPError, OSError) as error:
+        return Diagnosis("FIX", f"Nothing answers at {where} ({error}). Start the API server, or set [weave] api_url.")
+    is_weave = response.status_code == 401 and "Weave" in response.text
+    return _either(is_weave, f"Weave's routes answer at {where}.", f"{where} is not Weave's routes. {_RESTART}")
+
+
+def _deployment(session: Session) -> Iterator[Diagnosis]:
+    config = settings()
+    silent = silent_processes(session)
+    yield _either(not silent, "The scheduler and the DAG processor are alive.", " ".join(silent))
+
+    dags = {
+        row.dag_id: row
+        for row in session.execute(
+            select(DagModel.dag_id, DagModel.is_paused, DagModel.owners).where(~DagModel.is_stale)
+        )
+    }
+    for dag_id in (SCAN_DAG_ID, DIGEST_DAG_ID):
+        if dag_id not in dags:
+            yield Diagnosis("FIX", f'Airflow has no DAG "{dag_id}". Run `weave init`, and wait for it to be parsed.')
+        else:
+            paused = f'The DAG "{dag_id}" is paused. Run `airflow dags unpause {dag_id}`.'
+            yield _either(not dags[dag_id].is_paused, f'The DAG "{dag_id}" is active.', paused)
+
+    if config.policy:
+        bare = sorted(id_ for id_, dag in stored_definitions(session, dags) if not dag.get("has_on_failure_callback"))
+        yield _either(
+            not bare,
+            "Every parsed DAG has a run-end callback.",
+            f"No run-end callback yet on {quoted(bare)}. Restart the DAG processor with Weave installed.",
+        )
+
+    trigger = f"Run `airflow dags trigger {SCAN_DAG_ID}`."
+    if (last := oldest_reading(session)) is None:
+        yield Diagnosis("FIX", f"No scan has been stored. {trigger}")
+    else:
+        is_fresh = datetime.now(UTC) - last <= config.overdue_after
+        yield _either(is_fresh, f"Every verdict is from {moment(last)} or later.", f"A scan is overdue. {trigger}")
+
+    nobody = conf.get("operators", "default_owner")
+    unowned = sum(dag.owners in (None, "", nobody) for dag in dags.values())
+    if unowned and not config.fallback_users:
+        yield Diagnosis(
+            "note",
+            f'With no owner on {count(unowned, "DAG")}, messages about scheduled runs go to "{nobody}". '
+            "Set [weave] fallback_users to send them to someone else.",
+        )

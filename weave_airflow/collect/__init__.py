@@ -1,0 +1,1 @@
+"""Reads Airflow's metadata database into the model."""

@@ -1,0 +1,1 @@
+"""The demo: a real Airflow on loopback, and a pipeline with planted faults."""

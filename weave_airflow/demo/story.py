@@ -1,0 +1,68 @@
+"""What happens in the demo. The faults are planted in the files that the DAGs read; every run is real."""
+
+from __future__ import annotations
+
+import csv
+import random
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from weave_airflow.bundled import bundled_dags
+from weave_airflow.demo.local_airflow import LocalAirflow, LocalAirflowError, Visitor
+
+USER = "admin"
+DAYS = 6
+PIPELINES = ("cost_model", "fx_rates", "vendor_invoices")
+DEPARTMENTS = ("IT", "HR", "Facilities", "Finance")
+PRODUCTS = ("Bikes", "Boats", "Kites")
+
+
+def prepare(airflow: LocalAirflow) -> None:
+    weave = {"project_name": "Cost Model", "fallback_users": USER}
+    airflow.configure({"weave": weave}, {USER: "admin"})
+    shutil.copytree(bundled_dags() / "demo", airflow.dags / "demo")
+    shutil.copy(bundled_dags() / "weave.py", airflow.dags)
+    (airflow.home / "inbox").mkdir()
+    airflow.run("db", "migrate")
+    warehouse = str(airflow.home / "warehouse.db")
+    airflow.run("connections", "add", "warehouse", "--conn-type", "sqlite", "--conn-host", warehouse)
+
+
+def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
+    admin.wait_for_dags("weave", *PIPELINES)
+    for day in range(1, DAYS + 1):
+        _deliver_files(airflow.home / "inbox", day)
+        runs = {dag_id: admin.trigger(dag_id) for dag_id in PIPELINES}
+        states = [f"{dag_id} {admin.wait_for_run(dag_id, run_id)}" for dag_id, run_id in runs.items()]
+        say(f"Day {day} of {DAYS}: {', '.join(states)}")
+    say('Running the "weave" DAG')
+    if admin.run("weave") != "success":
+        raise LocalAirflowError(f'The "weave" DAG failed. See the logs in {airflow.home / "logs"}.')
+
+
+def _deliver_files(inbox: Path, day: int) -> None:
+    dice = random.Random(day)
+    ledger = [(dice.choice(DEPARTMENTS), round(dice.gauss(500, 120), 2)) for _ in range(2000)]
+    _write(inbox / "ledger.csv", ("department", "amount"), ledger)
+    hours = [(department, product, dice.randint(20, 60)) for department in DEPARTMENTS for product in PRODUCTS]
+    _write(inbox / "hours.csv", ("department", "product", "hours"), hours)
+    # On the last day the ledger system is slow to close its books.
+    (inbox / "ledger.closes_in").write_text("20" if day == DAYS else "0")
+
+    # For the last two days, no exchange rates arrive.
+    if day <= DAYS - 2:
+        _write(
+            inbox / "rates.csv", ("currency", "rate"), [("EUR", dice.gauss(1.1, 0.01)), ("GBP", dice.gauss(1.3, 0.01))]
+        )
+    else:
+        (inbox / "rates.csv").unlink(missing_ok=True)
+
+    # On the last day, one invoice has no amount that can be read.
+    invoices: list[tuple[str, object]] = [(f"V{n:03}", round(dice.uniform(50, 900), 2)) for n in range(200)]
+    _write(inbox / "invoices.csv", ("vendor", "amount"), invoices + ([("V999", "n/a")] if day == DAYS else []))
+
+
+def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])

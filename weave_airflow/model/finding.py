@@ -1,0 +1,63 @@
+"""Findings, and the outcome of judging one DAG by one family of rules."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from weave_airflow.model.verdict import Confidence
+
+# Stands for the DAG itself in a set of subjects. No task id is empty.
+WHOLE_DAG = ""
+
+
+class Answer(StrEnum):
+    PROBLEM = "problem"
+    UNCHECKED = "unchecked"
+
+
+def stable_id(*parts: str | None) -> str:
+    """Read state is stored under these ids, so the recipe is part of the storage format."""
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    id: str
+    answer: Answer
+    rule: str
+    dag_id: str
+    task_id: str | None
+    text: str
+    confidence: Confidence = Confidence.HIGH
+    evidence: Mapping[str, Any] = field(default_factory=dict)
+    interrupted: bool = False
+    first_seen: datetime | None = None
+    last_seen: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    dag_id: str
+    family: str
+    # When the facts were read, not when they were judged: of two outcomes, the later reading wins.
+    as_of: datetime
+    task_ids: tuple[str, ...]
+    # The subjects that a rule applied to, and those of them that some rule left unchecked.
+    covered: frozenset[str]
+    unchecked: frozenset[str]
+    findings: tuple[Finding, ...]
+    # The family did not run at all.
+    failed: bool = False
+
+    def upholds(self, earlier: Finding) -> bool:
+        """Whether an earlier problem stands because its rule was kept from looking again."""
+        return earlier.answer is Answer.PROBLEM and any(
+            finding.interrupted and finding.rule == earlier.rule and finding.task_id in (None, earlier.task_id)
+            for finding in self.findings
+        )

@@ -1,0 +1,29 @@
+"""The first task of a scan."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from airflow.sdk import BaseOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+PLAN_XCOM_KEY = "weave_plan"
+
+
+class PlanScanOperator(BaseOperator):
+    """Divides the deployment into shards, and returns them for the check tasks to be mapped over."""
+
+    def execute(self, context: Context) -> list[dict[str, int]]:
+        from pydantic import TypeAdapter
+
+        from weave_airflow.client import task_client
+        from weave_airflow.model.wording import count
+        from weave_airflow.protocol import Plan
+
+        with task_client(context) as server:
+            plan = server.get("/internal/plan", Plan)
+        self.log.info("Scanning %s in %s.", count(plan.dags, "DAG"), count(plan.shards, "shard"))
+        context["ti"].xcom_push(PLAN_XCOM_KEY, TypeAdapter(Plan).dump_json(plan).decode())
+        return [{"number": number, "of": plan.shards} for number in range(plan.shards)]

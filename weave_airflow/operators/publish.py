@@ -1,0 +1,68 @@
+"""The last task of a scan."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+
+from weave_airflow.operators.plan import PLAN_XCOM_KEY, PlanScanOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from weave_airflow.protocol import Plan
+
+
+class PublishFindingsOperator(BaseOperator):
+    """Stores what the check tasks upstream left in XCom. A shard that left nothing is stored as unchecked."""
+
+    def __init__(self, *, trigger_rule: Any = "all_done", **kwargs: Any) -> None:
+        super().__init__(trigger_rule=trigger_rule, **kwargs)
+
+    def execute(self, context: Context) -> None:
+        from airflow.sdk.execution_time.xcom import XCom
+        from pydantic import TypeAdapter, ValidationError
+
+        from weave_airflow.client import task_client
+        from weave_airflow.model.finding import Outcome
+        from weave_airflow.protocol import FINDINGS_XCOM_KEY, Failure, Publication, Shard
+
+        ti, plan = context["ti"], self._plan(context)
+        reader = TypeAdapter(list[Outcome])
+        outcomes: list[Outcome] = []
+        failures, pushed = [], []
+        for task_id, family in self._families().items():
+            for number in range(plan.shards):
+                value = ti.xcom_pull(task_id, key=FINDINGS_XCOM_KEY, map_indexes=number)
+                if value is not None:
+                    pushed.append((task_id, number))
+                try:
+                    outcomes += reader.validate_json(value or "")
+                except ValidationError:
+                    failures.append(Failure(family, Shard(number, plan.shards)))
+        with task_client(context) as server:
+            publication = Publication(plan.started_at, tuple(outcomes), tuple(failures))
+            stored = server.post("/internal/publish", publication, int)
+        self.log.info("Outcomes stored: %d. Shards that left no findings: %d.", stored, len(failures))
+        # Whoever may read this DAG may read its XCom.
+        for task_id, number in pushed:
+            XCom.delete(FINDINGS_XCOM_KEY, task_id, ti.dag_id, ti.run_id, number)
+
+    def _families(self) -> dict[str, str]:
+        classes = {task.task_id: getattr(task, "operator_class", type(task)) for task in self.upstream_list}
+        return {task_id: cls.family for task_id, cls in classes.items() if hasattr(cls, "family")}
+
+    def _plan(self, context: Context) -> Plan:
+        from pydantic import TypeAdapter
+
+        from weave_airflow.protocol import Plan
+
+        for task in self.dag.tasks:
+            if isinstance(task, PlanScanOperator) and (
+                plan := context["ti"].xcom_pull(task.task_id, key=PLAN_XCOM_KEY)
+            ):
+                return TypeAdapter(Plan).validate_json(plan)
+        # Planning failed, so no check ran: the whole deployment is one shard that left nothing.
+        run = context["dag_run"]
+        return Plan(run.start_date or run.run_after, shards=1, dags=0)

@@ -1,0 +1,64 @@
+"""What Weave's tasks and callback exchange with its routes. None of it is public."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from dataclasses import dataclass
+from datetime import datetime
+
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.snapshot import Dag
+
+SCAN_DAG_ID = "weave"
+DIGEST_DAG_ID = "weave_digest"
+FINDINGS_XCOM_KEY = "weave_findings"
+
+TASK_HEADER = "X-Weave-Task"
+NONCE_HEADER = "X-Weave-Nonce"
+SECRET_HEADER = "X-Weave-Secret"
+# Airflow masks the value of a Variable with "secret" in its name.
+SECRET_VARIABLE = "weave_callback_secret"
+
+
+def handshake_key(task_instance_id: str, nonce: str) -> str:
+    """The hash is the key, not the value: a worker's state backend may keep values where the server cannot look."""
+    return "weave.handshake." + hashlib.sha256(f"{task_instance_id}:{nonce}".encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    """A share of the DAGs. It is named by number, so that the `weave` DAG shows no other DAG's id."""
+
+    number: int
+    of: int
+
+    def holds(self, dag_id: str) -> bool:
+        return zlib.crc32(dag_id.encode()) % self.of == self.number
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    started_at: datetime
+    shards: int
+    dags: int
+
+
+@dataclass(frozen=True, slots=True)
+class SnapshotPage:
+    as_of: datetime
+    dags: tuple[Dag, ...]
+    next_after: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    family: str
+    shard: Shard
+
+
+@dataclass(frozen=True, slots=True)
+class Publication:
+    started_at: datetime
+    outcomes: tuple[Outcome, ...]
+    failures: tuple[Failure, ...] = ()

@@ -1,0 +1,86 @@
+"""Turns outcomes into a report. What is missing or out of date becomes unchecked here, as the report is read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from weave_airflow.checks.engine import not_judged
+from weave_airflow.checks.rule import Family
+from weave_airflow.model.finding import WHOLE_DAG, Answer, Finding, Outcome
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.wording import count, moment
+from weave_airflow.report.model import Report, Tally
+
+_FAILED = "Weave's last scan of {topic} did not finish for {dags}. Problems found before that are still listed."
+_NEVER = "Weave has not yet scanned {topic} for {dags}."
+_OVERDUE = 'Weave\'s scan of {topic} is overdue for {dags}. Is the "weave" DAG running?'
+_CHANGED = "Weave has not scanned {topic} for {dags} since tasks were added."
+
+
+def build_report(
+    *,
+    project: str,
+    now: datetime,
+    task_ids: Mapping[str, Sequence[str]],
+    outcomes: Iterable[Outcome],
+    families: Iterable[Family],
+    overdue_after: timedelta,
+    notices: Sequence[str] = (),
+) -> Report:
+    """`task_ids` has the DAGs that the reader may see. Outcomes of any other DAG are left out."""
+    stored = {(outcome.dag_id, outcome.family): outcome for outcome in outcomes if outcome.dag_id in task_ids}
+    by_dag: dict[str, list[Outcome]] = {dag_id: [] for dag_id in task_ids}
+    gaps: Counter[tuple[str, str]] = Counter()
+    for family in families:
+        for dag_id, tasks in task_ids.items():
+            outcome = stored.get((dag_id, family.name))
+            if outcome:
+                by_dag[dag_id].append(outcome)
+            if outcome and outcome.failed:
+                gaps[_FAILED, family.topic] += 1
+            if gap := _gap(family, outcome, tasks, now - overdue_after):
+                notice, reason = gap
+                gaps[notice, family.topic] += 1
+                by_dag[dag_id].append(not_judged(family, dag_id, tasks, now, reason))
+
+    findings = sorted((f for found in by_dag.values() for outcome in found for f in outcome.findings), key=_order)
+    return Report(
+        project=project,
+        generated_at=now,
+        scanned_at=min((outcome.as_of for outcome in stored.values()), default=None),
+        dags=sum((_tally([WHOLE_DAG], found) for found in by_dag.values()), Tally()),
+        tasks=sum((_tally(task_ids[dag_id], found) for dag_id, found in by_dag.items()), Tally()),
+        problems=sum(finding.answer is Answer.PROBLEM for finding in findings),
+        findings=tuple(findings),
+        notices=(*notices, *(text.format(topic=topic, dags=count(n, "DAG")) for (text, topic), n in gaps.items())),
+    )
+
+
+def _gap(family: Family, outcome: Outcome | None, tasks: Sequence[str], due: datetime) -> tuple[str, str] | None:
+    """The notice and the reason, where a stored outcome cannot speak for the DAG as it is now."""
+    if outcome is None:
+        return _NEVER, "no scan has reached it yet"
+    if outcome.as_of < due:
+        return _OVERDUE, f"its scan is overdue, and the last was on {moment(outcome.as_of)}"
+    if family.judges_tasks and not set(tasks) <= set(outcome.task_ids):
+        return _CHANGED, f"it has gained tasks since the scan of {moment(outcome.as_of)}"
+    return None
+
+
+def _tally(subjects: Sequence[str], outcomes: Sequence[Outcome]) -> Tally:
+    covered = {subject for outcome in outcomes for subject in outcome.covered}.intersection(subjects)
+    unchecked = {subject for outcome in outcomes for subject in outcome.unchecked} & covered
+    return Tally(len(covered) - len(unchecked), len(unchecked), len(subjects) - len(covered))
+
+
+def _order(finding: Finding) -> tuple[bool, bool, str, str, str, str]:
+    return (
+        finding.answer is Answer.UNCHECKED,
+        finding.confidence is Confidence.LOW,
+        finding.dag_id,
+        finding.task_id or "",
+        finding.rule,
+        finding.text,
+    )

@@ -1,0 +1,53 @@
+"""A report, before it is put into words."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from weave_airflow.model.finding import Answer, Finding
+from weave_airflow.model.verdict import Confidence
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    checked: int = 0
+    unchecked: int = 0
+    no_rule: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.checked + self.unchecked + self.no_rule
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(self.checked + other.checked, self.unchecked + other.unchecked, self.no_rule + other.no_rule)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    project: str
+    generated_at: datetime
+    # When the oldest verdict in the report was reached.
+    scanned_at: datetime | None
+    dags: Tally
+    tasks: Tally
+    # All of them, also those that are folded or read and so not listed.
+    problems: int
+    findings: tuple[Finding, ...]
+    notices: tuple[str, ...] = ()
+    folded: int = 0
+    # The ids that the reader has marked, when there is a reader.
+    read: frozenset[str] | None = None
+    is_digest: bool = False
+
+    def folding_low_confidence(self) -> Report:
+        kept = tuple(f for f in self.findings if f.answer is Answer.UNCHECKED or f.confidence is Confidence.HIGH)
+        return replace(self, findings=kept, folded=self.folded + len(self.findings) - len(kept))
+
+    def read_by(self, marked: Collection[str]) -> Report:
+        return replace(self, read=frozenset(finding.id for finding in self.findings if finding.id in marked))
+
+    def as_digest(self) -> Report:
+        unread = tuple(finding for finding in self.findings if finding.id not in (self.read or ()))
+        return replace(self, findings=unread, is_digest=True)

@@ -1,0 +1,68 @@
+"""The routes for Weave's own tasks and callback."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.server import background
+from weave_airflow.server.access import Db, callback, task_of
+from weave_airflow.services import run_end, scan
+from weave_airflow.store import messages
+from weave_airflow.store.tables import MAX_USER_NAME
+
+router = APIRouter()
+_SCAN_TASK = [Depends(task_of(SCAN_DAG_ID))]
+
+
+class EndedRun(BaseModel):
+    dag_id: str = Field(max_length=250)
+    run_id: str = Field(max_length=250)
+
+
+@router.get("/plan", dependencies=_SCAN_TASK)
+def plan(session: Db) -> Plan:
+    return scan.plan(session)
+
+
+@router.get("/snapshot", dependencies=_SCAN_TASK)
+def snapshot(session: Db, number: int, of: Annotated[int, Query(ge=1)], after: str = "") -> SnapshotPage:
+    return scan.snapshot_page(session, Shard(number, of), after)
+
+
+async def _body(request: Request) -> bytes:
+    """A declared body would be read and parsed before the handshake, and this one may be large."""
+    return await request.body()
+
+
+@router.post("/publish", dependencies=_SCAN_TASK)
+def publish(session: Db, body: Annotated[bytes, Depends(_body)]) -> int:
+    mismatch = HTTPException(422, "The findings are not in this Weave's form. Install one version of Weave everywhere.")
+    try:
+        publication = TypeAdapter(Publication).validate_json(body)
+    except ValidationError:
+        raise mismatch from None
+    if any(failure.family not in FAMILIES for failure in publication.failures):
+        raise mismatch
+    stored = scan.publish(session, publication)
+    session.commit()
+    background.submit(run_end.catch_up)
+    return stored
+
+
+@router.post("/digest", dependencies=[Depends(task_of(DIGEST_DAG_ID))])
+def digest(session: Db, user: Annotated[str, Body(min_length=1, max_length=MAX_USER_NAME)]) -> None:
+    messages.leave_digest(session, user, datetime.now(UTC))
+
+
+@router.post("/run-ended", status_code=202, dependencies=[Depends(callback)])
+def run_ended(run: EndedRun) -> None:
+    """The answer is the same whether or not there is such a run, so the secret reveals nothing."""
+    if not background.submit(partial(run_end.evaluate_run, dag_id=run.dag_id, run_id=run.run_id)):
+        raise HTTPException(429, f"{background.MOST_WAITING:,} run ends are waiting. The next scan will catch up.")

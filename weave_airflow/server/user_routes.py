@@ -1,0 +1,80 @@
+"""The public routes. Each covers only the DAGs that its user may read."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from pydantic import BaseModel, Field
+
+from weave_airflow.report.document import as_document, finding_document, timestamp
+from weave_airflow.report.model import Report
+from weave_airflow.report.text import as_text
+from weave_airflow.server.access import Db, SignedIn
+from weave_airflow.services import reports
+from weave_airflow.services.inbox import inbox
+from weave_airflow.store import messages
+
+MOST_IDS = 1000
+
+router = APIRouter()
+Format = Literal["json", "text"]
+
+
+class FindingIds(BaseModel):
+    ids: list[Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]] = Field(max_length=MOST_IDS)
+
+
+class MessageIds(BaseModel):
+    ids: list[Annotated[int, Field(ge=0, lt=2**31)]] = Field(max_length=MOST_IDS)
+
+
+@router.get("/report")
+def get_report(reader: SignedIn, session: Db, dag_id: str | None = None, format: Format = "json") -> Response:  # noqa: A002
+    return _answer(reports.stored_report(session, reader, dag_id), format)
+
+
+@router.get("/digest")
+def get_digest(reader: SignedIn, session: Db, format: Format = "json") -> Response:  # noqa: A002
+    return _answer(reports.digest(session, reader), format)
+
+
+@router.post("/read", status_code=204)
+def mark_read(reader: SignedIn, session: Db, body: FindingIds) -> None:
+    reports.set_read(session, reader, body.ids, read=True)
+
+
+@router.post("/unread", status_code=204)
+def mark_unread(reader: SignedIn, session: Db, body: FindingIds) -> None:
+    reports.set_read(session, reader, body.ids, read=False)
+
+
+@router.get("/messages")
+def get_messages(reader: SignedIn, session: Db) -> dict[str, Any]:
+    return {
+        "messages": [
+            {
+                "id": letter.message.id,
+                "kind": letter.message.kind.value,
+                "created_at": timestamp(letter.message.created_at),
+                "dag_id": letter.message.dag_id,
+                "run_id": letter.message.run_id,
+                "text": letter.text,
+                "findings": [finding_document(finding) for finding in letter.findings],
+            }
+            for letter in inbox(session, reader)
+        ]
+    }
+
+
+@router.post("/messages/dismiss", status_code=204)
+def dismiss_messages(reader: SignedIn, session: Db, body: MessageIds) -> None:
+    assert reader.name is not None
+    messages.dismiss(session, reader.name, body.ids)
+
+
+def _answer(report: Report, form: Format) -> Response:
+    if form == "text":
+        return PlainTextResponse(as_text(report) + "\n", headers={"X-Content-Type-Options": "nosniff"})
+    return JSONResponse(as_document(report))

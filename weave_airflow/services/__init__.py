@@ -1,0 +1,1 @@
+"""Use cases: scan, run end, report, digest and messages."""

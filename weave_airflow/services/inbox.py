@@ -1,0 +1,36 @@
+"""A user's messages, put into words from what that user may see now."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.model.finding import Finding
+from weave_airflow.model.message import Message, MessageKind
+from weave_airflow.report.sentences import sentence
+from weave_airflow.report.text import as_text
+from weave_airflow.services.reports import Reader, digest
+from weave_airflow.store import findings, messages, read_marks
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    message: Message
+    text: str
+    findings: tuple[Finding, ...]
+
+
+def inbox(session: Session, reader: Reader) -> list[Letter]:
+    assert reader.name is not None
+    waiting = messages.waiting(session, reader.name, reader.dag_ids(session))
+    read = read_marks.of_user(session, reader.name)
+    unread = findings.by_ids(session, {id_ for message in waiting for id_ in message.finding_ids} - read)
+    letters = []
+    for message in waiting:
+        if message.kind is MessageKind.DIGEST:
+            report = digest(session, reader)
+            letters.append(Letter(message, as_text(report), report.findings))
+        elif told := tuple(unread[id_] for id_ in message.finding_ids if id_ in unread):
+            letters.append(Letter(message, "\n".join(sentence(finding) for finding in told), told))
+    return letters

@@ -1,0 +1,96 @@
+"""What a reader is shown, and what they have read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.collect.definitions import read_definitions
+from weave_airflow.collect.deployment import list_dag_ids
+from weave_airflow.collect.heartbeats import silent_processes
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.wording import quoted
+from weave_airflow.report.build import build_report
+from weave_airflow.report.model import Report
+from weave_airflow.settings import read_settings
+from weave_airflow.store import findings, read_marks
+
+
+class NotFoundError(Exception):
+    """Said alike of what does not exist and of what the reader may not see."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    name: str | None
+    # None for the command line, whose user holds the whole database.
+    may_read: frozenset[str] | None = None
+
+    def dag_ids(self, session: Session) -> list[str]:
+        every = list_dag_ids(session, datetime.now(UTC))
+        return every if self.may_read is None else [dag_id for dag_id in every if dag_id in self.may_read]
+
+
+def stored_report(session: Session, reader: Reader, dag_id: str | None = None) -> Report:
+    return _folded(_stored_report(session, reader, dag_id))
+
+
+def digest(session: Session, reader: Reader) -> Report:
+    return stored_report(session, reader).as_digest()
+
+
+def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
+    """A report of outcomes that are not stored."""
+    return _folded(_report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at, ()))
+
+
+def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bool) -> None:
+    """All or nothing."""
+    assert reader.name is not None
+    unknown = set(ids) - {finding.id for finding in _stored_report(session, reader, None).findings}
+    # A finding may have cleared since the reader was shown it.
+    visible = set(reader.dag_ids(session))
+    unknown -= {id_ for id_, finding in findings.by_ids(session, unknown).items() if finding.dag_id in visible}
+    if unknown:
+        raise NotFoundError(f"No finding has the id {quoted(sorted(unknown), 'or')}. Nothing was marked.")
+    if read:
+        read_marks.mark(session, reader.name, ids, datetime.now(UTC))
+    else:
+        read_marks.unmark(session, reader.name, ids)
+
+
+def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Report:
+    dag_ids = reader.dag_ids(session)
+    if dag_id is not None:
+        if dag_id not in dag_ids:
+            raise NotFoundError(f'No DAG has the id "{dag_id}".')
+        dag_ids = [dag_id]
+    report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), silent_processes(session))
+    return report if reader.name is None else report.read_by(read_marks.of_user(session, reader.name))
+
+
+def _report(
+    session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, notices: Sequence[str]
+) -> Report:
+    config, faults = read_settings()
+    task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
+    never_scanned = [dag_id for dag_id in dag_ids if dag_id not in task_ids]
+    task_ids |= {dag.dag_id: dag.task_ids for dag in read_definitions(session, never_scanned)}
+    return build_report(
+        project=config.project_name,
+        now=now,
+        task_ids=task_ids,
+        outcomes=outcomes,
+        families=FAMILIES.values(),
+        overdue_after=config.overdue_after,
+        notices=[*notices, *faults],
+    )
+
+
+def _folded(report: Report) -> Report:
+    return report.folding_low_confidence() if read_settings()[0].min_confidence is Confidence.HIGH else report

@@ -1,0 +1,76 @@
+"""When a run ends: judge its DAG's history again, and tell the run's person what they have not read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import cache, partial
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.checks.engine import judge
+from weave_airflow.checks.runs import RUNS
+from weave_airflow.collect.deployment import snapshot
+from weave_airflow.collect.run_ends import RunEnd, find_run_end, latest_run_ends, people_of
+from weave_airflow.model.finding import Answer
+from weave_airflow.model.message import Message, MessageKind
+from weave_airflow.model.snapshot import RECENT_DAYS, Context, Ending
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.services.scan import PAGE_SIZE
+from weave_airflow.settings import settings
+from weave_airflow.store import findings, messages, read_marks
+from weave_airflow.store.state import installed_at
+
+
+def evaluate_run(session: Session, dag_id: str, run_id: str) -> None:
+    """Does nothing for a run that has not ended, is a macro call, or has been evaluated."""
+    if end := find_run_end(session, dag_id, run_id, datetime.now(UTC) - timedelta(days=RECENT_DAYS)):
+        _evaluate(session, _not_evaluated(session, [end]))
+
+
+def catch_up(session: Session) -> None:
+    """Evaluates each DAG's latest run if its callback never arrived. Runs from before Weave tell nobody."""
+    since = max(installed_at(session), datetime.now(UTC) - timedelta(days=RECENT_DAYS))
+    lost = _not_evaluated(session, latest_run_ends(session, since))
+    for start in range(0, len(lost), PAGE_SIZE):
+        _evaluate(session, lost[start : start + PAGE_SIZE])
+
+
+def _not_evaluated(session: Session, ends: Sequence[RunEnd]) -> list[RunEnd]:
+    done = messages.evaluated(session, [end.id for end in ends])
+    return [end for end in ends if end.id not in done]
+
+
+def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
+    if not ends:
+        return
+    now = datetime.now(UTC)
+    dags = snapshot(session, {end.dag_id for end in ends}, now)
+    findings.publish(session, [judge(RUNS, dag, Context(now), now) for dag in dags])
+    # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
+    ends = _not_evaluated(session, ends)
+    messages.record_evaluated(session, {end.id: end.ended_at for end in ends})
+    stopped = {(dag.dag_id, run.run_id) for dag in dags for run in dag.runs if run.ending is Ending.STOPPED}
+    _tell(session, [end for end in ends if (end.dag_id, end.run_id) not in stopped], now)
+    session.commit()
+
+
+def _tell(session: Session, ends: Sequence[RunEnd], now: datetime) -> None:
+    config = settings()
+    problems: dict[str, list[str]] = defaultdict(list)
+    for outcome in findings.load(session, {end.dag_id for end in ends}):
+        problems[outcome.dag_id] += [
+            finding.id
+            for finding in outcome.findings
+            if finding.answer is Answer.PROBLEM and finding.confidence in (Confidence.HIGH, config.min_confidence)
+        ]
+    read_by = cache(partial(read_marks.of_user, session))
+    told = [
+        Message(user, MessageKind.RUN_END, now, end.dag_id, end.run_id, unread)
+        for end in ends
+        if problems[end.dag_id]
+        for user in people_of(session, end, config.fallback_users)
+        if (unread := tuple(id_ for id_ in problems[end.dag_id] if id_ not in read_by(user)))
+    ]
+    messages.leave(session, told)

@@ -1,0 +1,82 @@
+"""The parts of a scan that need Airflow's database: planning it, paging its snapshot, and publishing it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from airflow.models.dagrun import DagRun
+from airflow.models.xcom import XComModel
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.engine import judge, not_judged
+from weave_airflow.collect.definitions import read_definitions
+from weave_airflow.collect.deployment import list_dag_ids, snapshot
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.snapshot import Context
+from weave_airflow.protocol import FINDINGS_XCOM_KEY, SCAN_DAG_ID, Failure, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.settings import settings
+from weave_airflow.store import findings, retention
+
+PAGE_SIZE = 100
+# Airflow's default [core] max_map_length is 1,024.
+MOST_SHARDS = 256
+
+
+def plan(session: Session) -> Plan:
+    now = datetime.now(UTC)
+    dags = len(list_dag_ids(session, now))
+    return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS), dags)
+
+
+def snapshot_page(session: Session, shard: Shard, after: str) -> SnapshotPage:
+    now = datetime.now(UTC)
+    left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
+    page = left[:PAGE_SIZE]
+    return SnapshotPage(now, snapshot(session, page, now), page[-1] if len(left) > PAGE_SIZE else None)
+
+
+def judge_deployment(session: Session, now: datetime, progress: Callable[[int, int], None]) -> list[Outcome]:
+    """Every family on every DAG, in this process."""
+    dag_ids = list_dag_ids(session, now)
+    outcomes = []
+    for start in range(0, len(dag_ids), PAGE_SIZE):
+        for dag in snapshot(session, dag_ids[start : start + PAGE_SIZE], now):
+            outcomes += [judge(family, dag, Context(now), now) for family in FAMILIES.values()]
+        progress(min(start + PAGE_SIZE, len(dag_ids)), len(dag_ids))
+    return outcomes
+
+
+def publish(session: Session, publication: Publication) -> int:
+    """Stores a whole scan in the caller's transaction, and says how many outcomes were news."""
+    now = datetime.now(UTC)
+    dag_ids = list_dag_ids(session, now)
+    failed = _failed_outcomes(session, publication.failures, dag_ids, publication.started_at)
+    stored = findings.publish(session, [*failed, *publication.outcomes])
+    findings.forget_other_dags(session, dag_ids, now)
+    retention.purge(session, now, settings().retention_days)
+    _empty_abandoned_xcom(session)
+    return stored
+
+
+def _failed_outcomes(
+    session: Session, failures: Iterable[Failure], dag_ids: list[str], started_at: datetime
+) -> list[Outcome]:
+    """Dated at the scan's start, so that anything read since then wins."""
+    missed = [(failure.family, dag_id) for failure in failures for dag_id in dag_ids if failure.shard.holds(dag_id)]
+    tasks = {dag.dag_id: dag.task_ids for dag in read_definitions(session, {dag_id for _, dag_id in missed})}
+    reason = "its scan failed or ran out of time"
+    return [not_judged(FAMILIES[family], dag_id, tasks[dag_id], started_at, reason) for family, dag_id in missed]
+
+
+def _empty_abandoned_xcom(session: Session) -> None:
+    """A scan that ended without publishing left its findings where any reader of the `weave` DAG can see them."""
+    ended = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.end_date.is_not(None))
+    session.execute(
+        delete(XComModel)
+        .where(XComModel.key == FINDINGS_XCOM_KEY, XComModel.dag_run_id.in_(ended))
+        .execution_options(synchronize_session=False)
+    )

@@ -1,0 +1,91 @@
+"""The `[weave]` section of Airflow's configuration. A bad value falls back to its default, and is reported."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from weave_airflow.model.verdict import Confidence
+
+SECTION = "weave"
+
+
+def _comma_separated(value: Any) -> Any:
+    return tuple(part.strip() for part in value.split(",") if part.strip()) if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    project_name: str = Field("Airflow", description="What reports call this deployment.")
+    policy: bool = Field(True, description="Whether the cluster policy adds Weave's run-end callback to every DAG.")
+    fallback_users: Names = Field(
+        (), description="Comma-separated user names to tell about a run that nobody triggered and nobody owns."
+    )
+    min_confidence: Annotated[Confidence, BeforeValidator(str.lower)] = Field(
+        Confidence.LOW, description="`high` folds low-confidence problems into a count, and keeps them out of messages."
+    )
+    scan_schedule: str = Field(
+        "@hourly", description="The cron schedule of the `weave` DAG. `none` leaves it to be triggered by hand."
+    )
+    overdue_minutes: int = Field(
+        150,
+        ge=1,
+        le=525_600,
+        description="The age past which a verdict counts as unchecked. Keep it above twice the gap between scans.",
+    )
+    family_timeout_seconds: int = Field(
+        900, ge=1, le=86_400, description="How long one family may take over one shard before it is unchecked."
+    )
+    shard_size: int = Field(200, ge=1, description="About how many DAGs one check task takes.")
+    retention_days: int = Field(
+        90, ge=1, le=36_500, description="How long resolved findings, their read marks and messages are kept."
+    )
+    api_url: str = Field(
+        "",
+        pattern=r"^https?://\S+$",
+        description="The address, with any URL prefix, at which workers and the DAG processor reach Airflow's API "
+        "server. By default it comes from `[core] execution_api_server_url` or `[api] base_url`.",
+    )
+
+    @field_validator("scan_schedule")
+    @classmethod
+    def _is_cron(cls, value: str) -> str:
+        if value not in ("@hourly", "none"):
+            from croniter import croniter
+
+            if not croniter.is_valid(value):
+                raise ValueError("it is neither a cron expression nor `none`")
+        return value
+
+    @property
+    def overdue_after(self) -> timedelta:
+        return timedelta(minutes=self.overdue_minutes)
+
+
+def read_settings() -> tuple[Settings, tuple[str, ...]]:
+    """The settings, and a sentence for each bad value. Values are never quoted: an address may hold a password."""
+    from airflow.configuration import conf
+
+    given = {name: (conf.get(SECTION, name, fallback="") or "").strip() for name in Settings.model_fields}
+    given = {name: value for name, value in given.items() if value}
+    try:
+        return Settings.model_validate(given), ()
+    except ValidationError as error:
+        bad = {str(fault["loc"][0]): fault["msg"].removeprefix("Value error, ") for fault in error.errors()}
+    good = Settings.model_validate({name: value for name, value in given.items() if name not in bad})
+    return good, tuple(f"The setting [weave] {name} is not valid: {why}." for name, why in bad.items())
+
+
+def settings() -> Settings:
+    return read_settings()[0]
+
+
+def default_text(name: str) -> str:
+    default = Settings.model_fields[name].default
+    return ",".join(default) if isinstance(default, tuple) else str(default)

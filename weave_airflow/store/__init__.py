@@ -1,0 +1,1 @@
+"""Weave's own tables, in Airflow's metadata database."""

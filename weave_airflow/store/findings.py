@@ -1,0 +1,144 @@
+"""Outcomes and their findings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, bindparam, delete, func, insert, select, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.model.finding import Answer, Finding, Outcome
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.store.state import take_turn
+from weave_airflow.store.tables import finding, outcome, read_mark
+
+
+def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
+    """Stores the outcomes that are newer than what is held, and says how many. The caller commits."""
+    take_turn(session)
+    newest = {(new.dag_id, new.family): new for new in sorted(outcomes, key=lambda new: new.as_of)}
+    dag_ids = {dag_id for dag_id, _ in newest}
+    held = {(old.dag_id, old.family): old for old in load(session, dag_ids)}
+    fresh = {key: new for key, new in newest.items() if key not in held or held[key].as_of < new.as_of}
+
+    _each(
+        session,
+        delete(outcome).where(outcome.c.dag_id == bindparam("dag"), outcome.c.family == bindparam("of")),
+        [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
+    )
+    _each(session, insert(outcome), [_outcome_row(new) for new in fresh.values()])
+
+    seen_again, appeared, gone = [], [], []
+    for key, new in fresh.items():
+        earlier = {old.id: old for old in held[key].findings} if key in held else {}
+        for found in new.findings:
+            if earlier.pop(found.id, None):
+                seen_again.append(_finding_row(found, new) | {"key": found.id})
+            else:
+                appeared.append(_finding_row(found, new) | {"id": found.id, "first_seen": new.as_of})
+        gone += [{"key": old.id, "resolved_at": new.as_of} for old in earlier.values() if not new.upholds(old)]
+
+    by_id = finding.c.id == bindparam("key")
+    _each(session, update(finding).where(by_id), seen_again)
+    _each(session, update(finding).where(by_id), gone)
+    # A problem that was mended and has come back is news again, to those who read it the first time too.
+    was_resolved = select(finding.c.id).where(by_id, finding.c.answer == Answer.PROBLEM.value)
+    keys = [{"key": row["id"]} for row in appeared]
+    _each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
+    _each(session, delete(finding).where(by_id), keys)
+    _each(session, insert(finding), appeared)
+    return len(fresh)
+
+
+def load(session: Session, dag_ids: Collection[str]) -> list[Outcome]:
+    """The outcomes held for these DAGs, with their open findings."""
+    # Outcomes first: a scan published between the two reads then shows its problems, and never an unearned pass.
+    rows = session.execute(select(outcome).where(outcome.c.dag_id.in_(dag_ids))).all()
+    found: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for row in session.execute(select(finding).where(finding.c.dag_id.in_(dag_ids), _is_open())):
+        found[row.dag_id, row.family].append(_finding(row))
+    return [
+        Outcome(
+            row.dag_id,
+            row.family,
+            row.as_of,
+            tuple(row.task_ids),
+            frozenset(row.covered),
+            frozenset(row.unchecked),
+            tuple(found[row.dag_id, row.family]),
+            row.failed,
+        )
+        for row in rows
+    ]
+
+
+def by_ids(session: Session, ids: Collection[str]) -> dict[str, Finding]:
+    """Resolved ones too."""
+    return {row.id: _finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
+
+
+def oldest_reading(session: Session) -> datetime | None:
+    moment: datetime | None = session.scalar(select(func.min(outcome.c.as_of)))
+    return moment
+
+
+def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime) -> None:
+    """Resolves the findings of DAGs that have left the deployment."""
+    take_turn(session)
+    session.execute(update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now))
+    session.execute(delete(outcome).where(outcome.c.dag_id.not_in(dag_ids)))
+
+
+def _is_open() -> ColumnElement[bool]:
+    return finding.c.resolved_at.is_(None)
+
+
+def _each(session: Session, statement: Executable, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        session.connection().execute(statement, rows)
+
+
+def _outcome_row(new: Outcome) -> dict[str, Any]:
+    return {
+        "dag_id": new.dag_id,
+        "family": new.family,
+        "as_of": new.as_of,
+        "failed": new.failed,
+        "task_ids": list(new.task_ids),
+        "covered": sorted(new.covered),
+        "unchecked": sorted(new.unchecked),
+    }
+
+
+def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
+    return {
+        "dag_id": new.dag_id,
+        "task_id": found.task_id,
+        "family": new.family,
+        "rule": found.rule,
+        "answer": found.answer.value,
+        "confidence": found.confidence.value,
+        "interrupted": found.interrupted,
+        "text": found.text,
+        "evidence": dict(found.evidence),
+        "last_seen": new.as_of,
+    }
+
+
+def _finding(row: Any) -> Finding:
+    return Finding(
+        row.id,
+        Answer(row.answer),
+        row.rule,
+        row.dag_id,
+        row.task_id,
+        row.text,
+        Confidence(row.confidence),
+        row.evidence,
+        row.interrupted,
+        row.first_seen,
+        row.last_seen,
+    )

@@ -1,0 +1,68 @@
+"""Outcomes, findings, read marks, messages and run ends."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+from airflow.models.base import StringID
+from airflow.utils.sqlalchemy import UtcDateTime
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    state = op.create_table(
+        "weave_state",
+        sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("installed_at", UtcDateTime, nullable=False),
+    )
+    op.bulk_insert(state, [{"id": 1, "installed_at": datetime.now(UTC)}])
+    op.create_table(
+        "weave_outcome",
+        sa.Column("dag_id", StringID(), primary_key=True),
+        sa.Column("family", sa.String(32), primary_key=True),
+        sa.Column("as_of", UtcDateTime, nullable=False),
+        sa.Column("failed", sa.Boolean, nullable=False),
+        sa.Column("task_ids", sa.JSON, nullable=False),
+        sa.Column("covered", sa.JSON, nullable=False),
+        sa.Column("unchecked", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "weave_finding",
+        sa.Column("id", sa.String(16), primary_key=True),
+        sa.Column("dag_id", StringID(), nullable=False, index=True),
+        sa.Column("task_id", StringID()),
+        sa.Column("family", sa.String(32), nullable=False),
+        sa.Column("rule", sa.String(64), nullable=False),
+        sa.Column("answer", sa.String(16), nullable=False),
+        sa.Column("confidence", sa.String(8), nullable=False),
+        sa.Column("interrupted", sa.Boolean, nullable=False),
+        sa.Column("text", sa.Text, nullable=False),
+        sa.Column("evidence", sa.JSON, nullable=False),
+        sa.Column("first_seen", UtcDateTime, nullable=False),
+        sa.Column("last_seen", UtcDateTime, nullable=False),
+        sa.Column("resolved_at", UtcDateTime, index=True),
+    )
+    op.create_table(
+        "weave_read_mark",
+        sa.Column("user_name", sa.String(512), primary_key=True),
+        sa.Column("finding_id", sa.String(16), primary_key=True, index=True),
+        sa.Column("read_at", UtcDateTime, nullable=False),
+    )
+    op.create_table(
+        "weave_message",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("user_name", sa.String(512), nullable=False, index=True),
+        sa.Column("kind", sa.String(16), nullable=False),
+        sa.Column("dag_id", StringID()),
+        sa.Column("run_id", StringID()),
+        sa.Column("finding_ids", sa.JSON, nullable=False),
+        sa.Column("created_at", UtcDateTime, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "weave_run_end",
+        sa.Column("id", sa.String(16), primary_key=True),
+        sa.Column("ended_at", UtcDateTime, nullable=False, index=True),
+    )

@@ -1,0 +1,23 @@
+"""Deletes what is no longer needed. An open finding and its read marks are kept however old they are."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from weave_airflow.model.snapshot import RECENT_DAYS
+from weave_airflow.store.tables import finding, message, read_mark, run_end
+
+
+def purge(session: Session, now: datetime, retention_days: int) -> None:
+    cutoff = now - timedelta(days=retention_days)
+    expired = finding.c.resolved_at < cutoff
+    session.execute(delete(read_mark).where(read_mark.c.finding_id.in_(select(finding.c.id).where(expired))))
+    session.execute(delete(finding).where(expired))
+    is_stored = select(finding.c.id).where(finding.c.id == read_mark.c.finding_id).exists()
+    session.execute(delete(read_mark).where(read_mark.c.read_at < cutoff, ~is_stored))
+    session.execute(delete(message).where(message.c.created_at < cutoff))
+    # An older run is never evaluated, so nothing need remember that it was.
+    session.execute(delete(run_end).where(run_end.c.ended_at < now - timedelta(days=RECENT_DAYS + 1)))

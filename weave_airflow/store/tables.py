@@ -1,0 +1,80 @@
+"""The tables as they are now. A change here needs a migration, and a new REVISION."""
+
+from airflow.models.base import StringID
+from airflow.utils.sqlalchemy import UtcDateTime
+from sqlalchemy import JSON, Boolean, Column, Integer, MetaData, String, Table, Text
+
+REVISION = "0001"
+VERSION_TABLE = "alembic_version_weave"
+MAX_USER_NAME = 512
+
+metadata = MetaData()
+
+# One row. Writers update it to take turns.
+state = Table(
+    "weave_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("installed_at", UtcDateTime, nullable=False),
+)
+
+outcome = Table(
+    "weave_outcome",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("family", String(32), primary_key=True),
+    Column("as_of", UtcDateTime, nullable=False),
+    Column("failed", Boolean, nullable=False),
+    Column("task_ids", JSON, nullable=False),
+    Column("covered", JSON, nullable=False),
+    Column("unchecked", JSON, nullable=False),
+)
+
+finding = Table(
+    "weave_finding",
+    metadata,
+    Column("id", String(16), primary_key=True),
+    Column("dag_id", StringID(), nullable=False, index=True),
+    Column("task_id", StringID()),
+    Column("family", String(32), nullable=False),
+    Column("rule", String(64), nullable=False),
+    Column("answer", String(16), nullable=False),
+    Column("confidence", String(8), nullable=False),
+    Column("interrupted", Boolean, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("evidence", JSON, nullable=False),
+    Column("first_seen", UtcDateTime, nullable=False),
+    Column("last_seen", UtcDateTime, nullable=False),
+    Column("resolved_at", UtcDateTime, index=True),
+)
+
+# No foreign key: a finding such as "its scan is overdue" is made as the report is read, and can be marked too.
+read_mark = Table(
+    "weave_read_mark",
+    metadata,
+    Column("user_name", String(MAX_USER_NAME), primary_key=True),
+    Column("finding_id", String(16), primary_key=True, index=True),
+    Column("read_at", UtcDateTime, nullable=False),
+)
+
+# A message holds no text. It is put into words when it is fetched, from what its reader may see at that time.
+message = Table(
+    "weave_message",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("user_name", String(MAX_USER_NAME), nullable=False, index=True),
+    Column("kind", String(16), nullable=False),
+    Column("dag_id", StringID()),
+    Column("run_id", StringID()),
+    Column("finding_ids", JSON, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# The run ends that have been evaluated, so that each is evaluated once.
+run_end = Table(
+    "weave_run_end",
+    metadata,
+    Column("id", String(16), primary_key=True),
+    Column("ended_at", UtcDateTime, nullable=False, index=True),
+)
