@@ -1,0 +1,38 @@
+"""Keeps the tests away from any real Airflow, and holds the servers that they share."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support.servers import Postgres, free_port
+
+for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
+    del os.environ[name]
+os.environ["AIRFLOW_HOME"] = tempfile.mkdtemp(prefix="weave-tests-")
+os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
+os.environ["AIRFLOW__API__BASE_URL"] = f"http://127.0.0.1:{free_port()}"
+atexit.register(shutil.rmtree, os.environ["AIRFLOW_HOME"], ignore_errors=True)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def configure(monkeypatch):
+    """Sets [weave] options for one test, the way a deployment does."""
+
+    def set_options(**options):
+        for option, value in options.items():
+            monkeypatch.setenv(f"AIRFLOW__WEAVE__{option.upper()}", str(value))
+
+    return set_options

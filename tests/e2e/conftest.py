@@ -1,0 +1,48 @@
+"""One running Airflow for the end-to-end tests: PostgreSQL metadata, and per-DAG permissions through FAB."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.homes import command, new_home
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(scope="module")
+def airflow(postgres, tmp_path_factory):
+    config = {
+        "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
+        "database": {"sql_alchemy_conn": postgres.url(postgres.new_database())},
+        "weave": {"scan_schedule": "none", "shard_size": 8, "family_timeout_seconds": 25, "fallback_users": "ann"},
+    }
+    airflow = new_home(tmp_path_factory.mktemp("e2e"), config)
+    shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
+    (airflow.home / "config").mkdir()
+    shutil.copy(HERE / "faults.py", airflow.home / "config" / "airflow_local_settings.py")
+    airflow.run("db", "migrate")
+    command(airflow, "weave", "init")
+    command(airflow, "python", HERE / "make_users.py", airflow.password)
+    try:
+        airflow.start()
+        airflow.sign_in("ann").wait_for_dags("weave", "nightly", "impostor")
+        yield airflow
+    finally:
+        airflow.stop()
+
+
+@pytest.fixture(scope="module")
+def ann(airflow):
+    return airflow.sign_in("ann")
+
+
+@pytest.fixture(scope="module")
+def bob(airflow):
+    return airflow.sign_in("bob")
+
+
+@pytest.fixture(scope="module")
+def nia(airflow):
+    """She may read the DAG "nightly" and no other."""
+    return airflow.sign_in("nia")

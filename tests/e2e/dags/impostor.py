@@ -1,0 +1,17 @@
+"""A task of an ordinary DAG that shakes hands just as Weave's tasks do."""
+
+from airflow.sdk import DAG, task
+
+with DAG("impostor"):
+
+    @task
+    def ask_for_a_snapshot(**context):
+        from weave_airflow.client import ServerError, task_client
+
+        with task_client(context) as server:
+            try:
+                return str(server.get("/internal/snapshot", dict, number=0, of=1))
+            except ServerError as error:
+                return str(error)
+
+    ask_for_a_snapshot()

@@ -1,0 +1,65 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.servers import free_port
+
+pytestmark = pytest.mark.e2e
+DEMO = [Path(sys.executable).parent / "weave", "demo"]
+
+
+def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everything(tmp_path):
+    port = free_port()
+    env = os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/the_users_own.db"}
+    arguments = [*DEMO, "--home", tmp_path / "demo", "--port", str(port)]
+    with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as demo:
+        try:
+            output = ""
+            while "Press Ctrl-C" not in output:
+                line = demo.stdout.readline()
+                assert line, output
+                output += line
+            family = psutil.Process(demo.pid).children(recursive=True)
+            listening = set()
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    listening |= {tuple(c.laddr) for c in process.net_connections() if c.status == "LISTEN"}
+            login = {"username": "admin", "password": re.search(r"with the password (\S+)", output)[1]}
+            assert httpx.post(f"http://127.0.0.1:{port}/auth/token", json=login, trust_env=False).is_success
+        finally:
+            demo.send_signal(signal.SIGINT)
+        assert demo.wait(60) == 0
+    assert listening == {("127.0.0.1", port)}
+    assert [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert not (tmp_path / "the_users_own.db").exists()
+    for planted in (
+        r'Weave fully checked \d+ of the \d+ tasks and DAGs in "Cost Model"',
+        r'noticed the DAG "fx_rates": Its last run failed .* 2 in a row',
+        r'noticed the DAG "cost_model": .* "load_ledger" slowed most',
+        r'noticed the task "load_invoices" in "vendor_invoices": It failed',
+    ):
+        assert re.search(planted, output), output
+
+
+def test_a_taken_port_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        done = subprocess.run([*DEMO, "--home", tmp_path, "--port", port], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"Port {port} is taken" in done.stderr
+
+
+def test_the_demo_leaves_a_folder_that_is_not_its_own(tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    done = subprocess.run([*DEMO, "--home", tmp_path, "--port", str(free_port())], capture_output=True, text=True)
+    assert (done.returncode, [path.name for path in tmp_path.iterdir()]) == (2, ["thesis.txt"])
+    assert "not the demo's" in done.stderr

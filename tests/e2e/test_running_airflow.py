@@ -1,0 +1,215 @@
+import json
+import uuid
+
+import httpx
+import pytest
+
+from tests.support.homes import command, found
+from weave_airflow.protocol import Shard
+
+pytestmark = pytest.mark.e2e
+
+
+def messages(user, **fields):
+    waiting = user.get("/weave/messages")["messages"]
+    return [message for message in waiting if all(message[name] == value for name, value in fields.items())]
+
+
+def fail_and_be_told(airflow, user, dag_id):
+    run_id = user.trigger(dag_id, fail=1)
+    return airflow.wait_for("the message", lambda: messages(user, dag_id=dag_id, run_id=run_id), 90)[0]
+
+
+def settle(airflow, user):
+    """Scans, then waits for a later run's message: run ends are evaluated in order, so nothing is still on its way."""
+    assert user.run("weave") == "success"
+    fail_and_be_told(airflow, user, "payroll")
+
+
+def start_long_run(airflow, user, dag_id):
+    run_id = user.trigger(dag_id, sleep=120)
+    path = f"/api/v2/dags/{dag_id}/dagRuns/{run_id}"
+    airflow.wait_for("the task", lambda: user.get(f"{path}/taskInstances/work")["state"] == "running")
+    return run_id, path
+
+
+def test_a_failure_reaches_its_person_and_read_state_is_each_users_own(airflow, ann, bob):
+    message = fail_and_be_told(airflow, ann, "nightly")
+    [finding] = message["findings"]
+    assert message["text"].startswith('Weave noticed the DAG "nightly": Its last run failed on')
+    assert (airflow.home / "called_nightly").exists()
+    assert messages(bob, dag_id="nightly") == []
+
+    def is_read(user):
+        return found(user.get("/weave/report", dag_id="nightly"), id=finding["id"])[0]["read"]
+
+    assert not is_read(ann)
+    ann.http.post("/weave/read", json={"ids": [finding["id"]]}).raise_for_status()
+    assert (is_read(ann), is_read(bob)) == (True, False)
+    ann.http.post("/weave/unread", json={"ids": [finding["id"]]}).raise_for_status()
+    assert not is_read(ann)
+    ann.http.post("/weave/messages/dismiss", json={"ids": [message["id"]]}).raise_for_status()
+    assert messages(ann, id=message["id"]) == []
+
+
+def test_a_stopped_run_and_a_macro_call_send_nothing_and_leave_the_streak(airflow, ann, bob):
+    fail_and_be_told(airflow, bob, "stoppable")
+    stopped = []
+    for dag_id in ("stoppable", "with_teardown"):
+        run_id, path = start_long_run(airflow, ann, dag_id)
+        bob.http.patch(path, json={"state": "failed"}).raise_for_status()
+        stopped.append((dag_id, run_id))
+    run_id, path = start_long_run(airflow, ann, "stoppable")
+    change = {"actions": [{"action": "update", "entities": [{"dag_run_id": run_id, "state": "failed"}]}]}
+    ann.http.patch("/api/v2/dags/stoppable/dagRuns", json=change).raise_for_status()
+    stopped.append(("stoppable", run_id))
+    run_id, path = start_long_run(airflow, ann, "stoppable")
+    ann.http.patch(f"{path}/taskInstances/work", json={"new_state": "failed"}).raise_for_status()
+    stopped.append(("stoppable", run_id))
+    assert ann.run("macro", fail=1, weave_macro=True) == "failed"
+    assert [ann.wait_for_run(*run) for run in stopped] == ["failed"] * 4
+
+    settle(airflow, ann)
+    assert [m for m in messages(ann) if m["dag_id"] in ("stoppable", "with_teardown", "macro")] == []
+    report = ann.get("/weave/report")
+    assert [f["evidence"]["streak"] for f in found(report, dag_id="stoppable", rule="runs.failed")] == [1]
+    for dag_id in ("with_teardown", "macro"):
+        assert [f["answer"] for f in found(report, dag_id=dag_id, rule="runs.failed")] == ["unchecked"]
+
+
+def test_a_hidden_failure_and_a_timeout_are_noticed_and_a_retry_is_not(airflow, ann):
+    runs = {"tidy": ann.trigger("tidy", fail=1), "retried": ann.trigger("retried", fail=1)}
+    runs["timing_out"] = ann.trigger("timing_out", sleep=30)
+    assert [ann.wait_for_run(*run) for run in runs.items()] == ["success", "success", "failed"]
+    settle(airflow, ann)
+    problems = [f for f in found(ann.get("/weave/report"), answer="problem") if f["dag_id"] in runs]
+    assert [(f["rule"], f["dag_id"], f["task_id"]) for f in problems] == [
+        ("runs.hidden_failure", "tidy", "work"),
+        ("runs.failed", "timing_out", None),
+    ]
+    assert {m["dag_id"] for m in messages(ann)} & set(runs) == {"tidy", "timing_out"}
+
+
+def test_a_nested_run_belongs_to_the_owner_of_the_scheduled_dag_that_started_it(airflow, ann, bob):
+    ann.http.patch("/api/v2/dags/parent", json={"is_paused": False}).raise_for_status()
+    airflow.wait_for("the message", lambda: messages(bob, dag_id="child"), 90)
+    assert messages(ann, dag_id="child") == []
+
+
+def test_the_digest_holds_only_unread_findings_with_the_unchecked_ones(airflow, ann, bob, nia):
+    [read] = fail_and_be_told(airflow, ann, "nightly")["findings"]
+    ann.http.post("/weave/read", json={"ids": [read["id"]]}).raise_for_status()
+    assert (ann.run("weave_digest"), ann.run("weave_digest", user="nia")) == ("success", "success")
+
+    [digest] = messages(ann, kind="digest")
+    assert found(digest, id=read["id"]) == []
+    assert found(digest, dag_id="nightly", answer="unchecked", rule="runs.slow")
+    assert digest["text"].startswith("Weave fully checked")
+    assert messages(bob, kind="digest") == []
+    assert found(bob.get("/weave/digest"), id=read["id"])
+    assert {f["dag_id"] for f in messages(nia, kind="digest")[0]["findings"]} == {"nightly"}
+
+
+def test_a_user_learns_nothing_of_a_dag_that_she_may_not_read(airflow, ann, nia):
+    [hidden] = fail_and_be_told(airflow, ann, "payroll")["findings"]
+    for path in ("/weave/report", "/weave/digest", "/weave/report?format=text", "/weave/messages"):
+        assert "payroll" not in nia.http.get(path).raise_for_status().text
+    assert nia.get("/weave/report")["summary"] == ann.get("/weave/report", dag_id="nightly")["summary"]
+    assert nia.get("/weave/report")["summary"]["total"] == 2
+    refusals = [nia.http.get("/weave/report", params={"dag_id": dag_id}) for dag_id in ("payroll", "absent")]
+    assert [refusal.status_code for refusal in refusals] == [404, 404]
+    assert refusals[0].text.replace("payroll", "absent") == refusals[1].text
+    assert nia.http.post("/weave/read", json={"ids": [hidden["id"]]}).status_code == 404
+
+
+def test_every_route_refuses_a_caller_with_no_credential(airflow, ann):
+    from weave_airflow.server.app import app
+
+    routes = [(method, f"/weave{route.path}") for route in app.routes for method in route.methods]
+    assert len(routes) >= 11
+    for method, path in routes:
+        assert httpx.request(method, airflow.url + path, json={}, trust_env=False).status_code == 401, path
+        if "/internal/" in path:
+            assert ann.http.request(method, path, json={}, headers={"X-Weave-Secret": "guess"}).status_code == 401, path
+
+
+def test_only_a_running_task_of_weaves_dag_can_shake_hands(airflow, ann):
+    run_id = ann.trigger("impostor")
+    ann.wait_for_run("impostor", run_id)
+    path = f"/api/v2/dags/impostor/dagRuns/{run_id}/taskInstances/ask_for_a_snapshot/xcomEntries/return_value"
+    assert "answered 403" in ann.get(path)["value"]
+
+    run_id = ann.trigger("weave")
+    ann.wait_for_run("weave", run_id)
+    ended = ann.get(f"/api/v2/dags/weave/dagRuns/{run_id}/taskInstances/plan")["id"]
+    for task in (ended, str(uuid.uuid4())):
+        headers = {"X-Weave-Task": task, "X-Weave-Nonce": "guess"}
+        assert ann.http.get("/weave/internal/plan", headers=headers).status_code == 403
+
+
+def test_bad_requests_are_refused_with_the_cause(ann):
+    assert "limit of 262,144 bytes" in ann.http.post("/weave/read", json={"ids": ["x" * 300_000]}).text
+    assert ann.http.post("/weave/read", content=iter([b"{}"])).status_code == 411
+    assert ann.http.post("/weave/read", json={"ids": ["'; --"]}).status_code == 422
+    assert ann.http.get("/weave/report", params={"dag_id": "\0"}).status_code == 404
+
+
+def test_a_scan_is_mapped_over_shards_and_shows_no_other_dag(airflow, ann):
+    run_id = ann.trigger("weave")
+    assert ann.wait_for_run("weave", run_id) == "success"
+    path = f"/api/v2/dags/weave/dagRuns/{run_id}/taskInstances"
+    instances = ann.get(path)["task_instances"]
+    assert sorted(ti["map_index"] for ti in instances if ti["task_id"] == "check_runs") == [0, 1]
+    xcom = ann.get(f"{path}/~/xcomEntries")["xcom_entries"]
+    assert {entry["task_id"] for entry in xcom} == {"plan"}
+    logs = "".join(log.read_text() for log in (airflow.home / "logs" / "dag_id=weave").rglob("*.log"))
+    assert "DAGs judged so far" in logs
+    assert "payroll" not in logs + json.dumps(instances)
+
+    dags = [dag["dag_id"] for dag in ann.get("/api/v2/dags")["dags"]]
+    tasks = sum(ann.get(f"/api/v2/dags/{dag_id}/tasks")["total_entries"] for dag_id in dags)
+    report = ann.get("/weave/report")
+    assert (report["summary"]["total"], report["notices"]) == (len(dags) + tasks, [])
+
+    # With its XCom gone, publishing the scan again must not call its families failed.
+    clear = {"dry_run": False, "dag_run_id": run_id, "task_ids": ["publish"], "only_failed": False}
+    ann.http.post("/api/v2/dags/weave/clearTaskInstances", json=clear).raise_for_status()
+    assert ann.wait_for_run("weave", run_id) == "success"
+    assert ann.get(f"{path}/publish")["try_number"] == 2
+    assert ann.get("/weave/report")["notices"] == []
+
+
+@pytest.mark.parametrize("fault", ["crash", "hang"])
+def test_a_family_that_fails_is_unchecked_and_its_old_problems_stay(airflow, ann, fault):
+    [problem] = fail_and_be_told(airflow, ann, "nightly")["findings"]
+    shard = next(Shard(number, 2) for number in (0, 1) if Shard(number, 2).holds("nightly"))
+    ann.run("weave", **{fault: ["check_runs", shard.number]})
+    report = ann.get("/weave/report")
+    assert found(report, id=problem["id"])
+    assert "scan of run history did not finish" in report["notices"][0]
+    blind = {f["dag_id"] for f in report["findings"] if "its scan failed or ran out of time" in f["message"]}
+    assert "nightly" in blind
+    assert all(shard.holds(dag_id) for dag_id in blind)
+
+    ann.run("weave")
+    assert ann.get("/weave/report")["notices"] == []
+
+
+def test_with_the_server_down_a_run_is_unharmed_and_the_next_scan_catches_up(airflow, ann):
+    airflow.stop("api-server")
+    try:
+        done = command(airflow, "airflow", "dags", "test", "lost", "--conf", '{"fail": 1}', status=1)
+    finally:
+        airflow.start("api-server")
+    assert "The next scan will evaluate it" in done.stdout + done.stderr
+    assert (airflow.home / "called_lost").exists()
+    assert found(ann.get("/weave/report"), dag_id="lost", answer="problem") == []
+    ann.run("weave")
+    assert found(ann.get("/weave/report"), dag_id="lost", rule="runs.failed", answer="problem")
+    airflow.wait_for("the message", lambda: messages(ann, dag_id="lost"), 30)
+
+
+def test_airflow_lists_the_plugin_and_the_doctor_finds_nothing_to_fix(airflow, ann):
+    ann.run("weave")
+    assert "weave" in [plugin["name"] for plugin in ann.get("/api/v2/plugins")["plugins"]]
+    assert "Weave's routes answer" in command(airflow, "weave", "doctor").stdout

@@ -1,0 +1,61 @@
+"""Writes DAGs and weeks of history into a real metadata database, which no test could wait for."""
+
+import json
+import uuid
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
+from airflow.models.dagbundle import DagBundleModel
+from airflow.models.dagrun import DagRun
+from airflow.models.log import Log
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.models.taskinstance import TaskInstance
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.sdk import DAG
+from airflow.serialization.serialized_objects import DagSerialization
+from sqlalchemy import insert
+
+
+class Deployment:
+    def __init__(self, session):
+        self.session = session
+        self._numbers = count(1)
+        self.insert(DagBundleModel, name="tests")
+
+    def insert(self, model, **values):
+        key = self.session.execute(insert(model.__table__).values(**values)).inserted_primary_key
+        self.session.commit()
+        return key[0]
+
+    def dag(self, dag_id, tasks=("load", "tidy"), owners="airflow", is_stale=False):
+        with DAG(dag_id) as dag:
+            for task_id in tasks:
+                EmptyOperator(task_id=task_id)
+        self.add(dag, owners=owners, is_stale=is_stale)
+
+    def add(self, dag, **fields):
+        limits = {"max_active_tasks": 1, "max_consecutive_failed_dag_runs": 0, "has_task_concurrency_limits": False}
+        self.insert(DagModel, dag_id=dag.dag_id, bundle_name="tests", **limits, **{"is_stale": False, **fields})
+        self.version(dag)
+
+    def version(self, dag):
+        version = self.insert(DagVersion, dag_id=dag.dag_id, version_number=next(self._numbers), bundle_name="tests")
+        data = DagSerialization.to_dict(dag)
+        self.insert(SerializedDagModel, dag_id=dag.dag_id, dag_version_id=version, data=data, dag_hash=uuid.uuid4().hex)
+
+    def run(self, dag_id, state="success", *, ago=timedelta(0), tasks=None, user=None, **fields):
+        """`tasks` holds (task id, state, seconds). Returns the run's id and its end."""
+        run_id, end = f"run_{next(self._numbers)}", datetime.now(UTC) - ago
+        times = {"run_after": end, "start_date": end - timedelta(minutes=1), "end_date": end}
+        fields = {"run_type": "manual", "triggering_user_name": user, **times, **fields}
+        self.insert(DagRun, dag_id=dag_id, run_id=run_id, state=state, **fields)
+        for index, (task_id, task_state, seconds) in enumerate([("load", state, 10)] if tasks is None else tasks):
+            ended = None if seconds is None else end - timedelta(seconds=30)
+            where = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": index}
+            self.insert(TaskInstance, **where, state=task_state, duration=seconds, end_date=ended, pool="default_pool")
+        return run_id, end
+
+    def audit(self, event, at, body, **where):
+        self.insert(Log, event=event, dttm=at, extra=json.dumps(body), **where)

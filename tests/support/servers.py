@@ -1,0 +1,66 @@
+"""Real servers on loopback, started by the tests."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def program(name, *folders):
+    found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    if found is None:
+        reason = f"the program {name} is not installed (.ci/run installs it)"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return Path(found).resolve()
+
+
+def server_folder(prefix):
+    """A folder and the user to run in it as: database servers refuse to run as root."""
+    folder = Path(tempfile.mkdtemp(prefix=prefix))
+    user = "nobody" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(folder, user)
+    return folder, user
+
+
+class Postgres:
+    def __enter__(self):
+        self._bin = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)).parent
+        self._folder, self._user = server_folder("weave-pg-")
+        self.port = free_port()
+        self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=200"
+        self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
+        return self
+
+    def __exit__(self, *error):
+        self._run("pg_ctl", "stop", "--mode=immediate")
+        shutil.rmtree(self._folder)
+
+    def _run(self, name, *arguments):
+        command = [self._bin / name, "-D", self._folder / "data", *arguments]
+        subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
+
+    def connect(self, database="postgres"):
+        return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", dbname=database, autocommit=True)
+
+    def new_database(self, template="template0"):
+        name = f"db_{uuid.uuid4().hex[:12]}"
+        with self.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return name
+
+    def url(self, database):
+        return f"postgresql+psycopg://postgres@127.0.0.1:{self.port}/{database}"
