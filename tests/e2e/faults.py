@@ -1,6 +1,9 @@
 """Copied in as airflow_local_settings.py: a deployment's own policy, which breaks Weave's tasks on request."""
 
-import time
+import os
+import socket
+
+_silent_servers = []
 
 
 def _misbehave(context):
@@ -8,7 +11,8 @@ def _misbehave(context):
     if conf.get("crash") == [ti.task_id, ti.map_index]:
         raise RuntimeError("planted")
     if conf.get("hang") == [ti.task_id, ti.map_index]:
-        type(context["task"]).execute = lambda self, context: time.sleep(600)
+        _silent_servers.append(socket.create_server(("127.0.0.1", 0)))
+        os.environ["AIRFLOW__WEAVE__API_URL"] = f"http://127.0.0.1:{_silent_servers[0].getsockname()[1]}"
 
 
 def task_policy(task):
