@@ -4,7 +4,13 @@ from datetime import UTC, datetime, timedelta
 
 from airflow.sdk import DAG, Param
 
-from weave_airflow.operators import CHECK_OPERATORS, DigestOperator, PlanScanOperator, PublishFindingsOperator
+from weave_airflow.operators import (
+    CHECK_OPERATORS,
+    DigestOperator,
+    FindTablesOperator,
+    PlanScanOperator,
+    PublishFindingsOperator,
+)
 from weave_airflow.settings import settings
 
 config = settings()
@@ -23,13 +29,16 @@ with DAG(
 ):
     plan = PlanScanOperator(task_id="plan", **patient)
     publish = PublishFindingsOperator(task_id="publish", **patient)
+    limited = {"retries": 0, "execution_timeout": timedelta(seconds=config.family_timeout_seconds)}
+    tables = FindTablesOperator.partial(task_id="find_tables", **limited).expand(shard=plan.output)
     for operator in CHECK_OPERATORS:
-        check = operator.partial(
-            task_id=f"check_{operator.family}",
-            retries=0,
-            execution_timeout=timedelta(seconds=config.family_timeout_seconds),
+        # A shard whose tables were not found leaves the index incomplete, and the checks go on with what there is.
+        check = operator.partial(task_id=f"check_{operator.family}", trigger_rule="all_done", **limited).expand(
+            shard=plan.output
         )
-        check.expand(shard=plan.output) >> publish
+        if operator.needs_tables:
+            tables >> check
+        check >> publish
 
 with DAG(
     "weave_digest",

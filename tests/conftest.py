@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from hypothesis import settings
 
-from tests.support.servers import Postgres, free_port
+from tests.support.servers import MariaDB, Postgres, free_port
 
 for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
     del os.environ[name]
@@ -24,6 +24,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with MariaDB() as server:
         yield server
 
 

@@ -1,5 +1,6 @@
 """The policy, the callback and the settings, which run inside other people's processes."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -58,7 +59,14 @@ def test_a_dag_that_the_policy_cannot_change_still_imports(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("shard_size", "0"), ("policy", "perhaps"), ("scan_schedule", "often"), ("api_url", "user:hunter2@host")],
+    [
+        ("shard_size", "0"),
+        ("policy", "perhaps"),
+        ("scan_schedule", "often"),
+        ("operators", "{"),
+        ("operators", '{"A": {"nope": 1}}'),
+        ("api_url", "user:hunter2@host"),
+    ],
 )
 def test_a_bad_setting_is_named_and_weaves_dags_still_import(configure, name, value):
     configure(**{name: value}, project_name="Ours")
@@ -67,6 +75,14 @@ def test_a_bad_setting_is_named_and_weaves_dags_still_import(configure, name, va
     assert f"[weave] {name}" in fault
     assert "hunter2" not in fault
     assert sorted(DagBag(ROOT / "dags" / "weave.py").dags) == ["weave", "weave_digest"]
+
+
+def test_a_percent_sign_in_the_configuration_file_is_named(tmp_path):
+    (tmp_path / "airflow.cfg").write_text("[weave]\nproject_name = 100% Costs\n")
+    script = "from weave_airflow.settings import read_settings; print(read_settings()[1])"
+    env = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True)
+    assert "[weave] project_name is not valid: in airflow.cfg, write % as %%" in done.stdout
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The cluster policy: adds Weave's run-end callback to every DAG."""
+"""The cluster policy: adds Weave's run-end callback to every DAG, and carries along what serialization loses."""
 
 from __future__ import annotations
 
@@ -20,16 +20,19 @@ hookimpl = pluggy.HookimplMarker("airflow.policy")
 def dag_policy(dag: DAG) -> None:
     try:
         from weave_airflow.callbacks import on_run_end
+        from weave_airflow.collect.carry import carry
         from weave_airflow.settings import settings
 
-        if settings().policy:
+        config = settings()
+        if config.policy:
             dag.on_success_callback = _followed_by(dag.on_success_callback, on_run_end)
             dag.on_failure_callback = _followed_by(dag.on_failure_callback, on_run_end)
             # The scheduler reads these flags, which the DAG worked out when it was made.
             dag.has_on_success_callback = dag.has_on_failure_callback = True
+            carry(dag, config.operators)
     except Exception:
         # An exception from a policy would fail the DAG's import.
-        log.exception("Weave could not add its callback to a DAG. Scans still cover that DAG.")
+        log.exception("Weave's policy could not finish with a DAG. Scans still cover that DAG.")
 
 
 def _followed_by(existing: Any, callback: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from weave_airflow.model.snapshot import Dag
 SCAN_DAG_ID = "weave"
 DIGEST_DAG_ID = "weave_digest"
 FINDINGS_XCOM_KEY = "weave_findings"
+INDEX_XCOM_KEY = "weave_index"
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import configparser
+import json
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
+from weave_airflow.model.operator_map import OperatorMap
 from weave_airflow.model.verdict import Confidence
 
 SECTION = "weave"
@@ -23,7 +27,11 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     project_name: str = Field("Airflow", description="What reports call this deployment.")
-    policy: bool = Field(True, description="Whether the cluster policy adds Weave's run-end callback to every DAG.")
+    policy: bool = Field(
+        True,
+        description="Whether the cluster policy adds Weave's run-end callback to every DAG, and carries along the SQL "
+        "that Airflow's stored copy of a DAG loses.",
+    )
     fallback_users: Names = Field(
         (), description="Comma-separated user names to tell about a run that nobody triggered and nobody owns."
     )
@@ -45,6 +53,14 @@ class Settings(BaseModel):
     shard_size: int = Field(200, ge=1, description="About how many DAGs one check task takes.")
     retention_days: int = Field(
         90, ge=1, le=36_500, description="How long resolved findings, their read marks and messages are kept."
+    )
+    connections: Names = Field(
+        (),
+        description="Comma-separated ids of the only connections that Weave may query; `*` is a wildcard. By default "
+        "it queries every PostgreSQL, MySQL and SQLite connection that a task uses.",
+    )
+    operators: Annotated[dict[str, OperatorMap], BeforeValidator(json.loads)] = Field(
+        {}, description="JSON that [describes in-house operators](sql.md#in-house-operators)."
     )
     api_url: str = Field(
         "",
@@ -72,13 +88,25 @@ def read_settings() -> tuple[Settings, tuple[str, ...]]:
     """The settings, and a sentence for each bad value. Values are never quoted: an address may hold a password."""
     from airflow.configuration import conf
 
-    given = {name: (conf.get(SECTION, name, fallback="") or "").strip() for name in Settings.model_fields}
-    given = {name: value for name, value in given.items() if value}
+    given: dict[str, str | None] = {}
+    for name in Settings.model_fields:
+        try:
+            given[name] = (conf.get(SECTION, name, fallback="") or "").strip()
+        except configparser.InterpolationError:
+            given[name] = None
+    return _validated(tuple(given.items()))
+
+
+@lru_cache(maxsize=1)
+def _validated(given: tuple[tuple[str, str | None], ...]) -> tuple[Settings, tuple[str, ...]]:
+    bad = {name: "in airflow.cfg, write % as %%" for name, value in given if value is None}
     try:
-        return Settings.model_validate(given), ()
+        Settings.model_validate({name: value for name, value in given if value})
     except ValidationError as error:
-        bad = {str(fault["loc"][0]): fault["msg"].removeprefix("Value error, ") for fault in error.errors()}
-    good = Settings.model_validate({name: value for name, value in given.items() if name not in bad})
+        for fault in error.errors():
+            name, *within = map(str, fault["loc"])
+            bad[name] = ": ".join([*within, fault["msg"].removeprefix("Value error, ")])
+    good = Settings.model_validate({name: value for name, value in given if value and name not in bad})
     return good, tuple(f"The setting [weave] {name} is not valid: {why}." for name, why in bad.items())
 
 
@@ -88,4 +116,4 @@ def settings() -> Settings:
 
 def default_text(name: str) -> str:
     default = Settings.model_fields[name].default
-    return ",".join(default) if isinstance(default, tuple) else str(default)
+    return "" if default in ((), {}) else str(default)

@@ -20,7 +20,7 @@ BROKEN = dag_with(10, failed(), dag_id="broken")
 NOISY = dag_with(90, 110, 90, 110, 124, dag_id="a_noisy")
 
 
-def report_of(*dags, outcomes=None, now=NOW, family=RUNS):
+def report_of(*dags, outcomes=None, now=NOW, family=RUNS, stopped=None):
     return build_report(
         project="Cost Model",
         now=now,
@@ -28,6 +28,7 @@ def report_of(*dags, outcomes=None, now=NOW, family=RUNS):
         outcomes=[judge(family, dag, Context(NOW), NOW) for dag in dags] if outcomes is None else outcomes,
         families=[family],
         overdue_after=timedelta(hours=2),
+        scheduler_stopped_at=stopped,
     )
 
 
@@ -99,6 +100,11 @@ def test_an_old_clean_scan_is_not_shown_as_clean():
     report = report_of(HEALTHY, BROKEN, now=NOW + timedelta(hours=2, seconds=1))
     assert (report.dags, report.problems) == (Tally(0, 2, 0), 1)
     assert report.notices == ('Weave\'s scan of run history is overdue for 2 DAGs. Is the "weave" DAG running?',)
+
+
+def test_a_verdict_from_before_the_scheduler_stopped_is_unchecked_and_a_later_one_stands():
+    assert report_of(HEALTHY, stopped=NOW + timedelta(seconds=1)).dags == Tally(0, 1, 0)
+    assert report_of(HEALTHY, stopped=NOW - timedelta(seconds=1)).dags == Tally(1, 0, 0)
 
 
 def test_a_dag_that_no_scan_has_reached_is_unchecked_and_in_the_denominator():

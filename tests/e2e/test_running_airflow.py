@@ -1,5 +1,6 @@
 import json
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -67,7 +68,7 @@ def test_a_stopped_run_and_a_macro_call_send_nothing_and_leave_the_streak(airflo
     ann.http.patch(f"{path}/taskInstances/work", json={"new_state": "failed"}).raise_for_status()
     stopped.append(("stoppable", run_id))
     assert ann.run("macro", fail=1, weave_macro=True) == "failed"
-    assert [ann.wait_for_run(*run) for run in stopped] == ["failed"] * 4
+    assert [ann.wait_for_run(*run) for run in stopped] == ["failed", "success", "failed", "failed"]
 
     settle(airflow, ann)
     assert [m for m in messages(ann) if m["dag_id"] in ("stoppable", "with_teardown", "macro")] == []
@@ -145,6 +146,12 @@ def test_only_a_running_task_of_weaves_dag_can_shake_hands(airflow, ann):
     for task in (ended, str(uuid.uuid4())):
         headers = {"X-Weave-Task": task, "X-Weave-Nonce": "guess"}
         assert ann.http.get("/weave/internal/plan", headers=headers).status_code == 403
+
+
+def test_a_burst_of_requests_is_all_answered(ann):
+    with ThreadPoolExecutor(80) as pool:
+        answers = pool.map(lambda _: ann.http.get("/weave/messages").status_code, range(80))
+    assert set(answers) == {200}
 
 
 def test_bad_requests_are_refused_with_the_cause(ann):

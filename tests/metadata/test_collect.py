@@ -85,6 +85,21 @@ def test_a_run_is_stopped_only_if_a_persons_mark_ended_it(
     assert sales(session).runs[0].ending == ending
 
 
+def test_a_stopped_run_that_its_teardown_turns_green_is_still_stopped(session, deployment):
+    deployment.dag("sales")
+    run_id, end = deployment.run("sales", tasks=[("load", "skipped", 0), ("tidy", "success", 20)])
+    deployment.audit("patch_dag_run", end - 31 * SECOND, {"state": "failed"}, dag_id="sales", run_id=run_id)
+    assert sales(session).runs[0].ending == "stopped"
+
+
+def test_marking_a_task_failed_with_those_downstream_stops_the_run(session, deployment):
+    deployment.dag("sales")
+    run_id, end = deployment.run("sales", "failed", tasks=[*FAILED, ("tidy", "failed", 0)])
+    body = {"new_state": "failed", "include_downstream": True}
+    deployment.audit("patch_task_instance", end - 31 * SECOND, body, dag_id="sales", run_id=run_id, task_id="load")
+    assert sales(session).runs[0].ending == "stopped"
+
+
 def test_the_latest_version_gives_the_tasks_compressed_or_not(session, deployment):
     deployment.dag("sales")
     with DAG("sales") as dag:

@@ -7,12 +7,13 @@ from airflow.models.xcom import XComModel
 from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import delete, select, update
 
+from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.protocol import Publication
 from weave_airflow.services import reports, scan
 from weave_airflow.services.inbox import inbox
 from weave_airflow.services.reports import NotFoundError, Reader
 from weave_airflow.services.run_end import catch_up, evaluate_run
-from weave_airflow.store import messages, tables
+from weave_airflow.store import messages, read_marks, tables
 
 
 def told(session):
@@ -129,6 +130,30 @@ def test_catching_up_tells_of_a_lost_callback_but_not_of_runs_from_before_weave(
     run_id, _ = deployment.run("sales", "failed", user="ann", tasks=[("load", "skipped", None)])
     catch_up(session)
     assert told(session) == [("ann", run_id)]
+
+
+def test_catching_up_tells_each_person_once_even_if_the_last_run_was_stopped(session, deployment):
+    deployment.dag("sales")
+    _, ann, bob = (deployment.run("sales", "failed", user=user)[0] for user in ("ann", "ann", "bob"))
+    stopped, end = deployment.run("sales", "failed", user="cy")
+    deployment.audit("patch_dag_run", end, {"state": "failed"}, dag_id="sales", run_id=stopped)
+    catch_up(session)
+    assert told(session) == [("ann", ann), ("bob", bob)]
+
+
+def test_a_run_that_ended_by_a_clock_ahead_of_the_servers_is_told_of(session, deployment):
+    deployment.dag("sales")
+    run_id = end_run(deployment, "failed", user="ann", ago=timedelta(seconds=-30))
+    assert told(session) == [("ann", run_id)]
+
+
+def test_read_messages_do_not_crowd_out_an_unread_one(session, deployment):
+    deployment.dag("sales")
+    end_run(deployment, "failed", user="ann")
+    now = datetime.now(UTC)
+    messages.leave(session, [Message("ann", MessageKind.RUN_END, now, "sales", "r", ("read",))] * 60)
+    read_marks.mark(session, "ann", ["read"], now)
+    assert len(inbox(session, Reader("ann"))) == 1
 
 
 def test_a_message_about_a_dag_that_its_person_may_not_read_is_not_shown(session, deployment):

@@ -54,7 +54,15 @@ class Deployment:
         for index, (task_id, task_state, seconds) in enumerate([("load", state, 10)] if tasks is None else tasks):
             ended = None if seconds is None else end - timedelta(seconds=30)
             where = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": index}
-            self.insert(TaskInstance, **where, state=task_state, duration=seconds, end_date=ended, pool="default_pool")
+            self.insert(
+                TaskInstance,
+                **where,
+                state=task_state,
+                duration=seconds,
+                end_date=ended,
+                updated_at=ended,
+                pool="default_pool",
+            )
         return run_id, end
 
     def audit(self, event, at, body, **where):

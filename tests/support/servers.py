@@ -5,9 +5,12 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
+import mysql.connector
 import psycopg
 import pytest
 
@@ -56,6 +59,9 @@ class Postgres:
     def connect(self, database="postgres"):
         return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", dbname=database, autocommit=True)
 
+    def log(self):
+        return (self._folder / "log").read_text()
+
     def new_database(self, template="template0"):
         name = f"db_{uuid.uuid4().hex[:12]}"
         with self.connect() as connection:
@@ -64,3 +70,38 @@ class Postgres:
 
     def url(self, database):
         return f"postgresql+psycopg://postgres@127.0.0.1:{self.port}/{database}"
+
+
+class MariaDB:
+    def __enter__(self):
+        server, install = program("mariadbd", "/usr/sbin"), program("mariadb-install-db")
+        self._folder, user = server_folder("weave-mariadb-")
+        self.port = free_port()
+        options = ["--no-defaults", f"--datadir={self._folder / 'data'}", "--innodb-log-file-size=8M"]
+        quietly = {"user": user, "cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.run([install, *options, "--auth-root-authentication-method=normal"], check=True, **quietly)
+        address = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self._folder / 'socket'}"]
+        self._process = subprocess.Popen([server, *options, *address], **quietly)
+        for _ in range(300):
+            with suppress(mysql.connector.Error):
+                self.connect().close()
+                return self
+            time.sleep(0.1)
+        self.__exit__()
+        raise TimeoutError("MariaDB did not start")
+
+    def __exit__(self, *error):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def connect(self, database=None):
+        return mysql.connector.connect(
+            host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True
+        )
+
+    def new_database(self):
+        name = f"db_{uuid.uuid4().hex[:12]}"
+        with self.connect() as connection:
+            connection.cursor().execute(f"CREATE DATABASE {name}")
+        return name

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TextIO
+from typing import TYPE_CHECKING, NoReturn, TextIO
+
+if TYPE_CHECKING:
+    from weave_airflow.report.model import Report
 
 
 class CommandError(Exception):
@@ -26,6 +31,33 @@ def logs_to_stderr() -> Iterator[TextIO]:
             out.close()
 
 
+def show(report: Report, form: str, out: TextIO) -> None:
+    from weave_airflow.report import document, sarif, text
+
+    if form == "text":
+        print(text.as_text(report), file=out)
+    else:
+        print(json.dumps((sarif.as_sarif if form == "sarif" else document.as_document)(report), indent=2), file=out)
+
+
+@contextmanager
+def quiet_airflow() -> Iterator[None]:
+    """Airflow logs a traceback for each file and template that it cannot load, which the report says in a line."""
+    import structlog
+
+    def drop(*event: object) -> NoReturn:
+        raise structlog.DropEvent
+
+    processors = structlog.get_config()["processors"]
+    processors.insert(0, drop)
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+        processors.remove(drop)
+
+
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -40,5 +72,5 @@ def progress(what: str) -> Iterator[Callable[[int, int], None]]:
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(what, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task(what, total=None, visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)

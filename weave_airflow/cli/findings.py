@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import json
+import os
 from argparse import Namespace
 from datetime import UTC, datetime
 from typing import TextIO
 
-from weave_airflow.cli.console import progress
+from weave_airflow.cli.console import progress, show
 from weave_airflow.cli.database import database
 from weave_airflow.model.wording import count
 from weave_airflow.protocol import Publication
-from weave_airflow.report.document import as_document
-from weave_airflow.report.model import Report
-from weave_airflow.report.text import as_text
 from weave_airflow.services import reports, run_end
 from weave_airflow.services.reports import Reader
-from weave_airflow.services.scan import judge_deployment, publish
+from weave_airflow.services.scan import publish
 
 
 def scan(args: Namespace, out: TextIO) -> int:
+    # Without this, Airflow's SDK does not look in the metadata database for Variables and Connections.
+    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"
+    from weave_airflow.services.local_scan import judge_deployment
+
     with database() as session:
         now = args.at or datetime.now(UTC)
         with progress("Judging DAGs") as step:
@@ -31,19 +32,19 @@ def scan(args: Namespace, out: TextIO) -> int:
             session.commit()
             run_end.catch_up(session)
             result = reports.stored_report(session, Reader(None))
-    _show(result, args.format, out)
+    show(result, args.format, out)
     return 1 if result.problems else 0
 
 
 def report(args: Namespace, out: TextIO) -> int:
     with database() as session:
-        _show(reports.stored_report(session, Reader(None), args.dag), args.format, out)
+        show(reports.stored_report(session, Reader(None), args.dag), args.format, out)
     return 0
 
 
 def digest(args: Namespace, out: TextIO) -> int:
     with database() as session:
-        _show(reports.digest(session, Reader(args.user)), args.format, out)
+        show(reports.digest(session, Reader(args.user)), args.format, out)
     return 0
 
 
@@ -53,7 +54,3 @@ def read(args: Namespace, out: TextIO) -> int:
         reports.set_read(session, Reader(args.user), ids, read=not args.undo)
     print(f"Marked {count(len(ids), 'finding')} as {'unread' if args.undo else 'read'} for {args.user}.", file=out)
     return 0
-
-
-def _show(result: Report, form: str, out: TextIO) -> None:
-    print(json.dumps(as_document(result), indent=2) if form == "json" else as_text(result), file=out)

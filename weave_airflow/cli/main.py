@@ -51,6 +51,11 @@ class Command:
 
 _FORMAT: dict[str, Any] = {"choices": ["text", "json"], "default": "text", "help": "the form of the result"}
 _USER: dict[str, Any] = {"required": True, "type": _user, "metavar": "NAME", "help": "an Airflow user name"}
+_FILES: dict[str, dict[str, Any]] = {
+    "path": {"type": Path, "metavar": "PATH", "help": "a DAG file, or a folder of them"},
+    "--offline": {"action": "store_true", "help": "open no warehouse connection"},
+    "--dialect": {"metavar": "D", "help": "the SQL dialect of connections that are not defined here"},
+}
 
 COMMANDS = (
     Command(
@@ -66,6 +71,23 @@ COMMANDS = (
     ),
     Command("init", "Write weave.py into the DAGs folder, and say what is left to do", "wiring", {}),
     Command("doctor", "Say what is not wired up, and how to mend it", "wiring", {}),
+    Command(
+        "check",
+        "Judge DAG files, with no Airflow running",
+        "check",
+        _FILES | {"--format": _FORMAT | {"choices": ["text", "json", "sarif"]}},
+    ),
+    Command(
+        "sync",
+        "Show the dependencies that DAG files lack as a diff, and add them",
+        "sync",
+        _FILES
+        | {
+            "--apply": {"action": "store_true", "help": "add the ticked ones"},
+            "--all": {"action": "store_true", "help": "with --apply, add the unticked ones too"},
+            "--undo": {"action": "store_true", "help": "restore the files that the last --apply changed"},
+        },
+    ),
     Command(
         "scan",
         "Run every check now, and store and print the result",

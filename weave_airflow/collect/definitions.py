@@ -1,28 +1,35 @@
-"""DAG definitions, from the JSON that Airflow stores. Nothing is deserialized, so no user code runs."""
+"""The latest stored definition of each DAG."""
 
 from __future__ import annotations
 
 import json
 import zlib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from airflow.models.dag import DagModel
 from airflow.models.dag_version import DagVersion
 from airflow.models.serialized_dag import SerializedDagModel
 from sqlalchemy import Text, and_, cast, func, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.collect.stored import read_stored
+from weave_airflow.model.snapshot import Dag
+from weave_airflow.settings import settings
 
 
 def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
-    dags = {}
+    own_maps = settings().operators
+    dags = {dag_id: Dag(dag_id, unreadable=True) for dag_id in sorted(dag_ids)}
     for dag_id, stored in stored_definitions(session, dag_ids):
-        try:
-            dags[dag_id] = Dag(dag_id, tuple(Task(task["__var"]["task_id"]) for task in stored["tasks"]))
-        except (KeyError, TypeError):
-            continue
-    return [dags.get(dag_id) or Dag(dag_id, unreadable=True) for dag_id in sorted(dag_ids)]
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            dags[dag_id] = read_stored(dag_id, stored, own_maps)
+    homes = select(DagModel.dag_id, DagModel.bundle_name, DagModel.is_stale).where(DagModel.dag_id.in_(dag_ids))
+    for dag_id, bundle, stale in session.execute(homes):
+        dags[dag_id] = replace(dags[dag_id], bundle=bundle, stale=stale)
+    return list(dags.values())
 
 
 def stored_definitions(session: Session, dag_ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:

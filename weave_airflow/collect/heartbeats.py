@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import datetime, timedelta
+
 from airflow.jobs.job import most_recent_job
 from sqlalchemy.orm import Session
 
@@ -11,6 +13,14 @@ _PROCESSES = {
     "SchedulerJob": ("scheduler", "No DAG runs without it, Weave's own included."),
     "DagProcessorJob": ("DAG processor", "No DAG file is read and no callback runs without it."),
 }
+
+
+def scheduler_stopped_at(session: Session) -> datetime | None:
+    """None while it is alive, and where none has ever run."""
+    job = most_recent_job("SchedulerJob", session=session)
+    if job is None or job.latest_heartbeat is None or job.is_alive():
+        return None
+    return job.end_date or job.latest_heartbeat + timedelta(seconds=job.heartrate)
 
 
 def silent_processes(session: Session) -> list[str]:

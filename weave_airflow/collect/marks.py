@@ -21,16 +21,21 @@ from weave_airflow.model.snapshot import Ending
 
 _TAKES_EFFECT_WITHIN = timedelta(seconds=10)
 _RUN_EVENTS = ("patch_dag_run", "bulk_dag_runs")
-_TASK_EVENTS = ("patch_task_instance", "patch_task_group_instances", "bulk_task_instances")
+_TASK_EVENTS = ("patch_task_instance", "patch_task_group_instances")
 
 
 @dataclass(frozen=True, slots=True)
 class Halt:
-    """A task instance that failed, or was skipped in a failed run."""
+    """A task instance that failed, or was skipped in a run that failed or was marked."""
 
     task_id: str
     failed: bool
     ended_at: datetime | None
+    # A sensor that is marked between two pokes keeps the last poke's end.
+    changed_at: datetime | None
+
+    def follows(self, asked: datetime) -> bool:
+        return _follows(self.ended_at, asked) or _follows(self.changed_at, asked)
 
 
 @dataclass(slots=True)
@@ -39,35 +44,35 @@ class Marks:
 
     run_failed: list[datetime] = field(default_factory=list)
     run_success: list[datetime] = field(default_factory=list)
-    # With the task's id, or None for a group of tasks.
+    # With the task's id, or None for several tasks.
     task_failed: list[tuple[str | None, datetime]] = field(default_factory=list)
 
 
 def ending_of(
     failed: bool, started_at: datetime | None, ended_at: datetime, halts: Sequence[Halt], marks: Marks
 ) -> Ending:
+    # With a teardown to come, the mark only halts the tasks. The run ends later, and may even end green.
+    during = (asked for asked in marks.run_failed if started_at and started_at <= asked <= ended_at)
+    if any(halt.follows(asked) for asked in during for halt in halts):
+        return Ending.STOPPED
     if not failed:
         by_hand = any(asked >= ended_at - _TAKES_EFFECT_WITHIN for asked in marks.run_success)
         return Ending.MARKED_SUCCESS if by_hand else Ending.SUCCEEDED
     # A timeout leaves its running task skipped, with no end.
     shows_a_failure = any(halt.failed or halt.ended_at is None for halt in halts)
-    for asked in marks.run_failed:
-        if _follows(ended_at, asked) or (asked > ended_at and not shows_a_failure):
-            return Ending.STOPPED
-        # With a teardown to come, the mark halts the tasks and the run ends later.
-        if started_at and asked >= started_at and any(_follows(halt.ended_at, asked) for halt in halts):
-            return Ending.STOPPED
+    if any(_follows(ended_at, asked) or (asked > ended_at and not shows_a_failure) for asked in marks.run_failed):
+        return Ending.STOPPED
     failures = [halt for halt in halts if halt.failed]
     if failures and all(
-        any(task in (None, halt.task_id) and _follows(halt.ended_at, asked) for task, asked in marks.task_failed)
+        any(task in (None, halt.task_id) and halt.follows(asked) for task, asked in marks.task_failed)
         for halt in failures
     ):
         return Ending.STOPPED
     return Ending.FAILED
 
 
-def _follows(ended_at: datetime | None, asked: datetime) -> bool:
-    return ended_at is not None and asked <= ended_at <= asked + _TAKES_EFFECT_WITHIN
+def _follows(moment: datetime | None, asked: datetime) -> bool:
+    return moment is not None and asked <= moment <= asked + _TAKES_EFFECT_WITHIN
 
 
 def read_marks(session: Session, dag_ids: Collection[str], since: datetime) -> dict[tuple[str, str], Marks]:
@@ -80,7 +85,8 @@ def read_marks(session: Session, dag_ids: Collection[str], since: datetime) -> d
             key = (str(change.get("dag_id") or row.dag_id), str(change.get("dag_run_id") or row.run_id))
             if row.event in _TASK_EVENTS:
                 if change.get("new_state") == "failed":
-                    marks[key].task_failed.append((change.get("task_id") or row.task_id, row.dttm))
+                    spreads = change.get("include_downstream") or change.get("include_upstream")
+                    marks[key].task_failed.append((None if spreads else row.task_id, row.dttm))
             elif change.get("state") == "failed":
                 marks[key].run_failed.append(row.dttm)
             elif change.get("state") == "success":

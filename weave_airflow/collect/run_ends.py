@@ -17,6 +17,7 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.collect.runs import has_ended
 from weave_airflow.model.finding import stable_id
+from weave_airflow.model.snapshot import RECENT_RUNS
 
 _MOST_NESTING = 10
 
@@ -37,18 +38,16 @@ def find_run_end(session: Session, dag_id: str, run_id: str, since: datetime) ->
     return ends[0] if ends else None
 
 
-def latest_run_ends(session: Session, since: datetime) -> list[RunEnd]:
-    latest = (
-        select(DagRun.dag_id, func.max(DagRun.end_date).label("end_date"))
-        .where(has_ended(), DagRun.end_date >= since)
-        .group_by(DagRun.dag_id)
-        .subquery()
-    )
-    return _run_ends(session, and_(DagRun.dag_id == latest.c.dag_id, DagRun.end_date == latest.c.end_date))
+def recent_run_ends(session: Session, since: datetime) -> list[RunEnd]:
+    """Up to twenty of each DAG."""
+    place = func.row_number().over(partition_by=DagRun.dag_id, order_by=DagRun.end_date.desc())
+    ranked = select(DagRun.id, place.label("place")).where(has_ended(), DagRun.end_date >= since).subquery()
+    return _run_ends(session, DagRun.id.in_(select(ranked.c.id).where(ranked.c.place <= RECENT_RUNS)))
 
 
 def _run_ends(session: Session, which: ColumnElement[bool]) -> list[RunEnd]:
     query = select(DagRun.dag_id, DagRun.run_id, DagRun.end_date).where(has_ended(), which)
+    query = query.order_by(DagRun.dag_id, DagRun.end_date)
     return [RunEnd(dag_id, run_id, ended_at) for dag_id, run_id, ended_at in session.execute(query) if ended_at]
 
 

@@ -40,16 +40,17 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     ):
         seconds[run][task_id] = total or 0.0
 
+    marks = read_marks(session, dag_ids, min(row.start_date or row.end_date for row in rows) - timedelta(minutes=1))
+    marked = [row.id for row in rows if (row.dag_id, row.run_id) in marks]
     halts: dict[int, list[Halt]] = defaultdict(list)
-    cut_short = and_(TaskInstance.state == "skipped", window.c.state == "failed")
-    for run, task_id, state, ended_at in session.execute(
-        select(window.c.id, TaskInstance.task_id, TaskInstance.state, TaskInstance.end_date)
+    cut_short = and_(TaskInstance.state == "skipped", or_(window.c.state == "failed", window.c.id.in_(marked)))
+    for run, task_id, state, ended_at, changed_at in session.execute(
+        select(window.c.id, TaskInstance.task_id, TaskInstance.state, TaskInstance.end_date, TaskInstance.updated_at)
         .join(window, of_window)
         .where(or_(TaskInstance.state == "failed", cut_short))
     ):
-        halts[run].append(Halt(task_id, state == "failed", ended_at))
+        halts[run].append(Halt(task_id, state == "failed", ended_at, changed_at))
 
-    marks = read_marks(session, dag_ids, min(row.start_date or row.end_date for row in rows) - timedelta(minutes=1))
     runs: dict[str, list[Run]] = defaultdict(list)
     for row in rows:
         runs[row.dag_id].append(_run(row, seconds[row.id], halts[row.id], marks.get((row.dag_id, row.run_id))))

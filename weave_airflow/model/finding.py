@@ -14,6 +14,8 @@ from weave_airflow.model.verdict import Confidence
 
 # Stands for the DAG itself in a set of subjects. No task id is empty.
 WHOLE_DAG = ""
+# Begins the `dag_id` of a file that did not import. No DAG id holds a colon.
+FILE_PREFIX = "file:"
 
 
 class Answer(StrEnum):

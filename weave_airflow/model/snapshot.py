@@ -6,6 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
+from typing import Any
+
+from weave_airflow.model.definition import Group, ImportFailure, Work
+from weave_airflow.model.study import Study
+from weave_airflow.model.tables import Index
 
 RECENT_DAYS = 30
 RECENT_RUNS = 20
@@ -47,6 +52,15 @@ class Run:
 @dataclass(frozen=True, slots=True)
 class Task:
     task_id: str
+    downstream: tuple[str, ...] = ()
+    trigger_rule: str = "all_success"
+    # It chooses which of the tasks after it run.
+    branches: bool = False
+    is_sensor: bool = False
+    params: Mapping[str, Any] = field(default_factory=dict)
+    work: Work = field(default_factory=Work)
+    # Filled in where the checks run, since that takes Variables, Connections and the warehouse.
+    study: Study = field(default_factory=Study)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +69,11 @@ class Dag:
     tasks: tuple[Task, ...] = ()
     runs: tuple[Run, ...] = ()  # newest first
     unreadable: bool = False
+    groups: tuple[Group, ...] = ()
+    bundle: str = ""
+    stale: bool = False
+    # Set on the stand-in for a file whose DAGs are not known, because it did not import.
+    import_failure: ImportFailure | None = None
 
     @property
     def task_ids(self) -> tuple[str, ...]:
@@ -66,9 +85,17 @@ class Dag:
         runs = [run for run in self.runs if since <= run.ended_at <= now and (backfills or not run.backfill)]
         return tuple(run for run in runs[:RECENT_RUNS] if run.ending is not Ending.STOPPED)
 
+    def telling_runs(self, now: datetime) -> tuple[Run, ...]:
+        """The runs that say whether it fails. A backfill that went well does not clear another run's failure."""
+        runs = self.recent_runs(now)
+        if runs and (runs[0].ending is Ending.FAILED or runs[0].failed_tasks) and runs[0].backfill:
+            return runs
+        return self.recent_runs(now, backfills=False) or runs
+
 
 @dataclass(frozen=True, slots=True)
 class Context:
     """What a rule may know beyond the DAG in hand."""
 
     now: datetime
+    index: Index = field(default_factory=Index)

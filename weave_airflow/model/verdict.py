@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -49,3 +49,9 @@ class Several:
 
 
 Verdict = Clean | Problem | Unchecked | Several
+
+
+def verdict_of(parts: Iterable[Problem | Unchecked]) -> Verdict:
+    """For a rule that has looked at everything: clean if that left nothing to say."""
+    said = tuple(parts)
+    return Several(said) if said else Clean()

@@ -1,8 +1,23 @@
 """The operators of Weave's own DAGs."""
 
-from weave_airflow.operators.checks import CHECK_OPERATORS, RunChecksOperator
+from weave_airflow.operators.checks import (
+    CHECK_OPERATORS,
+    ConfigurationChecksOperator,
+    OrderChecksOperator,
+    RunChecksOperator,
+)
 from weave_airflow.operators.digest import DigestOperator
 from weave_airflow.operators.plan import PlanScanOperator
 from weave_airflow.operators.publish import PublishFindingsOperator
+from weave_airflow.operators.tables import FindTablesOperator
 
-__all__ = ["CHECK_OPERATORS", "DigestOperator", "PlanScanOperator", "PublishFindingsOperator", "RunChecksOperator"]
+__all__ = [
+    "CHECK_OPERATORS",
+    "ConfigurationChecksOperator",
+    "DigestOperator",
+    "FindTablesOperator",
+    "OrderChecksOperator",
+    "PlanScanOperator",
+    "PublishFindingsOperator",
+    "RunChecksOperator",
+]

@@ -2,51 +2,78 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from airflow.sdk import BaseOperator
+from weave_airflow.operators.shard import ShardOperator
+from weave_airflow.operators.tables import FindTablesOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+    from weave_airflow.model.tables import Index
 
-class CheckOperator(BaseOperator):
+
+class CheckOperator(ShardOperator):
     """Judges one shard of DAGs by one family, and puts the findings in XCom. Its log holds only counts."""
 
     family: ClassVar[str]
-
-    def __init__(self, *, shard: dict[str, int], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.shard = shard
+    # It belongs downstream of FindTablesOperator.
+    needs_tables: ClassVar[bool] = False
+    needs_runs: ClassVar[bool] = False
 
     def execute(self, context: Context) -> None:
         from pydantic import TypeAdapter
 
-        from weave_airflow.checks.catalogue import FAMILIES
-        from weave_airflow.checks.engine import judge
         from weave_airflow.client import task_client
-        from weave_airflow.model import snapshot
         from weave_airflow.model.finding import Answer, Outcome
-        from weave_airflow.protocol import FINDINGS_XCOM_KEY, SnapshotPage
+        from weave_airflow.model.snapshot import Dag
+        from weave_airflow.protocol import FINDINGS_XCOM_KEY
+        from weave_airflow.services.judging import bench
 
-        outcomes: list[Outcome] = []
-        after: str | None = ""
-        with task_client(context) as server:
-            while after is not None:
-                page = server.get("/internal/snapshot", SnapshotPage, after=after, **self.shard)
-                known = snapshot.Context(page.as_of)
-                outcomes += [judge(FAMILIES[self.family], dag, known, page.as_of) for dag in page.dags]
-                after = page.next_after
-                self.log.info("DAGs judged so far: %d", len(outcomes))
+        with (
+            task_client(context) as server,
+            bench(lambda dag_id: server.get("/internal/definition", Dag, dag_id=dag_id)) as judge,
+        ):
+            if self.needs_tables:
+                judge.use_index(self._index(context))
+            pages = self.pages(server, runs=self.needs_runs)
+            outcomes = [judge.judge(self.family, dag, page.as_of) for page in pages for dag in page.dags]
         answers = [finding.answer for outcome in outcomes for finding in outcome.findings]
         self.log.info("Problems: %d. Unchecked: %d.", answers.count(Answer.PROBLEM), answers.count(Answer.UNCHECKED))
         context["ti"].xcom_push(FINDINGS_XCOM_KEY, TypeAdapter(list[Outcome]).dump_json(outcomes).decode())
+
+    def _index(self, context: Context) -> Index:
+        from pydantic import TypeAdapter
+
+        from weave_airflow.model.tables import Index, IndexPart
+        from weave_airflow.protocol import INDEX_XCOM_KEY
+
+        finders = [t.task_id for t in self.dag.tasks if getattr(t, "operator_class", None) is FindTablesOperator]
+        pull, shards = context["ti"].xcom_pull, range(self.shard["of"])
+        pushed = [pull(task_id, key=INDEX_XCOM_KEY, map_indexes=number) for task_id in finders for number in shards]
+        parts = [TypeAdapter(IndexPart).validate_json(part) for part in pushed if part]
+        return Index(parts, None if len(parts) == len(shards) else "this scan could not find every DAG's tables")
+
+
+class ConfigurationChecksOperator(CheckOperator):
+    """SQL that does not compile, work listed twice, and references to DAGs or tasks that do not exist."""
+
+    family = "configuration"
+    needs_tables = True
+
+
+class OrderChecksOperator(CheckOperator):
+    """Tasks that can run before the table they read is written."""
+
+    family = "order"
+    needs_tables = True
 
 
 class RunChecksOperator(CheckOperator):
     """Failed runs, slow runs, and failures hidden in green runs."""
 
     family = "runs"
+    needs_runs = True
 
 
-CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (RunChecksOperator,)
+CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (ConfigurationChecksOperator, OrderChecksOperator, RunChecksOperator)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from weave_airflow.operators.plan import PLAN_XCOM_KEY, PlanScanOperator
+from weave_airflow.operators.tables import FindTablesOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -26,7 +27,7 @@ class PublishFindingsOperator(BaseOperator):
 
         from weave_airflow.client import task_client
         from weave_airflow.model.finding import Outcome
-        from weave_airflow.protocol import FINDINGS_XCOM_KEY, Failure, Publication, Shard
+        from weave_airflow.protocol import FINDINGS_XCOM_KEY, INDEX_XCOM_KEY, Failure, Publication, Shard
 
         ti, plan = context["ti"], self._plan(context)
         reader = TypeAdapter(list[Outcome])
@@ -48,6 +49,10 @@ class PublishFindingsOperator(BaseOperator):
         # Whoever may read this DAG may read its XCom.
         for task_id, number in pushed:
             XCom.delete(FINDINGS_XCOM_KEY, task_id, ti.dag_id, ti.run_id, number)
+        for task in self.dag.tasks:
+            if getattr(task, "operator_class", None) is FindTablesOperator:
+                for number in range(plan.shards):
+                    XCom.delete(INDEX_XCOM_KEY, task.task_id, ti.dag_id, ti.run_id, number)
 
     def _families(self) -> dict[str, str]:
         classes = {task.task_id: getattr(task, "operator_class", type(task)) for task in self.upstream_list}

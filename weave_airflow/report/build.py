@@ -16,6 +16,7 @@ from weave_airflow.report.model import Report, Tally
 _FAILED = "Weave's last scan of {topic} did not finish for {dags}. Problems found before that are still listed."
 _NEVER = "Weave has not yet scanned {topic} for {dags}."
 _OVERDUE = 'Weave\'s scan of {topic} is overdue for {dags}. Is the "weave" DAG running?'
+_STOPPED = "Weave's scan of {topic} for {dags} is from before the scheduler stopped. `weave scan` needs no scheduler."
 _CHANGED = "Weave has not scanned {topic} for {dags} since tasks were added."
 
 
@@ -28,6 +29,7 @@ def build_report(
     families: Iterable[Family],
     overdue_after: timedelta,
     notices: Sequence[str] = (),
+    scheduler_stopped_at: datetime | None = None,
 ) -> Report:
     """`task_ids` has the DAGs that the reader may see. Outcomes of any other DAG are left out."""
     stored = {(outcome.dag_id, outcome.family): outcome for outcome in outcomes if outcome.dag_id in task_ids}
@@ -40,7 +42,7 @@ def build_report(
                 by_dag[dag_id].append(outcome)
             if outcome and outcome.failed:
                 gaps[_FAILED, family.topic] += 1
-            if gap := _gap(family, outcome, tasks, now - overdue_after):
+            if gap := _gap(family, outcome, tasks, now - overdue_after, scheduler_stopped_at):
                 notice, reason = gap
                 gaps[notice, family.topic] += 1
                 by_dag[dag_id].append(not_judged(family, dag_id, tasks, now, reason))
@@ -58,12 +60,16 @@ def build_report(
     )
 
 
-def _gap(family: Family, outcome: Outcome | None, tasks: Sequence[str], due: datetime) -> tuple[str, str] | None:
+def _gap(
+    family: Family, outcome: Outcome | None, tasks: Sequence[str], due: datetime, stopped: datetime | None
+) -> tuple[str, str] | None:
     """The notice and the reason, where a stored outcome cannot speak for the DAG as it is now."""
     if outcome is None:
         return _NEVER, "no scan has reached it yet"
     if outcome.as_of < due:
         return _OVERDUE, f"its scan is overdue, and the last was on {moment(outcome.as_of)}"
+    if stopped and outcome.as_of <= stopped:
+        return _STOPPED, f"the scheduler has stopped since its scan of {moment(outcome.as_of)}"
     if family.judges_tasks and not set(tasks) <= set(outcome.task_ids):
         return _CHANGED, f"it has gained tasks since the scan of {moment(outcome.as_of)}"
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
-from weave_airflow.model.finding import Finding
+from weave_airflow.model.finding import FILE_PREFIX, Finding
 from weave_airflow.report.model import Report
 from weave_airflow.report.sentences import headline, sentence, title
 
@@ -42,7 +42,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "answer": finding.answer.value,
         "rule": finding.rule,
         "title": title(finding.rule),
-        "dag_id": finding.dag_id,
+        "dag_id": None if finding.dag_id.startswith(FILE_PREFIX) else finding.dag_id,
         "task_id": finding.task_id,
         "message": sentence(finding),
         "confidence": finding.confidence.value,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from weave_airflow.checks.catalogue import RULES
-from weave_airflow.model.finding import Answer, Finding
+from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
 from weave_airflow.model.wording import count, listed, quoted
 from weave_airflow.report.model import Report
 
@@ -51,6 +51,8 @@ def unchecked_sentence(findings: Sequence[Finding]) -> str:
 
 
 def _subject(finding: Finding) -> str:
+    if finding.dag_id.startswith(FILE_PREFIX):
+        return f'the file "{finding.dag_id.removeprefix(FILE_PREFIX)}"'
     if finding.task_id is None:
         return f'the DAG "{finding.dag_id}"'
     return f'the task "{finding.task_id}" in "{finding.dag_id}"'

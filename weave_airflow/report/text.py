@@ -23,9 +23,20 @@ def as_text(report: Report) -> str:
 
 
 def _problems(report: Report) -> Iterator[str]:
+    by_cause: dict[str, list[Finding]] = defaultdict(list)
     for finding in report.findings:
         if finding.answer is Answer.PROBLEM:
-            yield f"{sentence(finding)} [{finding.id}]"
+            by_cause[finding.evidence.get("cause") or finding.id].append(finding)
+    for cause, findings in by_cause.items():
+        if len(findings) > 1:
+            yield f"Weave noticed {len(findings):,} problems with one cause: {cause}."
+        for finding in findings:
+            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{_place(finding)} [{finding.id}]"
+
+
+def _place(finding: Finding) -> str:
+    file, line = finding.evidence.get("file"), finding.evidence.get("line")
+    return f" ({file}:{line})" if file and line else ""
 
 
 def _unchecked(report: Report) -> Iterator[str]:

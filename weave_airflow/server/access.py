@@ -32,8 +32,10 @@ Db = Annotated[Session, Depends(_session, scope="function")]
 
 
 def _reader(user: GetUserDep, session: Db) -> Reader:
+    # The auth manager takes a connection of its own. Holding one while waiting for it could empty the pool.
+    may_read = frozenset(get_auth_manager().get_authorized_dag_ids(user=user))
     require_migrated(session)
-    return Reader(user.get_name(), frozenset(get_auth_manager().get_authorized_dag_ids(user=user)))
+    return Reader(user.get_name(), may_read)
 
 
 SignedIn = Annotated[Reader, Depends(_reader)]

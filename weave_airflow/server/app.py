@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from fastapi import FastAPI, Request, Response
@@ -14,6 +15,9 @@ from weave_airflow.store.state import NotMigratedError
 MOST_BYTES = 256 * 1024
 MOST_PUBLISHED_BYTES = 128 * 1024 * 1024
 
+# Weave's routes share the threads and the database connections of Airflow's own, and must leave them most.
+_turns = asyncio.Semaphore(4)
+
 # The generated documentation routes would answer anyone.
 app = FastAPI(title="Weave", openapi_url=None)
 app.include_router(user_routes.router)
@@ -21,12 +25,16 @@ app.include_router(internal_routes.router, prefix="/internal")
 
 
 @app.middleware("http")
-async def refuse_large_bodies(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
+async def keep_within_limits(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
     limit = MOST_PUBLISHED_BYTES if request.url.path.endswith("/internal/publish") else MOST_BYTES
     if "transfer-encoding" in request.headers:
         return JSONResponse({"detail": "Send the body with a Content-Length."}, 411)
     if int(request.headers.get("content-length", 0)) > limit:
         return JSONResponse({"detail": f"The body is over this route's limit of {limit:,} bytes."}, 413)
+    if limit == MOST_BYTES:
+        await request.body()  # a slow sender must not hold a turn
+        async with _turns:
+            return await call_next(request)
     return await call_next(request)
 
 

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.collect.definitions import read_definitions
+from weave_airflow.model.snapshot import Dag
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, Plan, Publication, Shard, SnapshotPage
 from weave_airflow.server import background
 from weave_airflow.server.access import Db, callback, task_of
@@ -18,6 +20,7 @@ from weave_airflow.store import messages
 from weave_airflow.store.tables import MAX_USER_NAME
 
 router = APIRouter()
+_PAGE, _DAG = TypeAdapter(SnapshotPage), TypeAdapter(Dag)
 _SCAN_TASK = [Depends(task_of(SCAN_DAG_ID))]
 
 
@@ -32,8 +35,14 @@ def plan(session: Db) -> Plan:
 
 
 @router.get("/snapshot", dependencies=_SCAN_TASK)
-def snapshot(session: Db, number: int, of: Annotated[int, Query(ge=1)], after: str = "") -> SnapshotPage:
-    return scan.snapshot_page(session, Shard(number, of), after)
+def snapshot(session: Db, number: int, of: Annotated[int, Query(ge=1)], after: str = "", runs: bool = True) -> Response:
+    page = scan.snapshot_page(session, Shard(number, of), after, runs=runs)
+    return Response(_PAGE.dump_json(page), media_type="application/json")
+
+
+@router.get("/definition", dependencies=_SCAN_TASK)
+def definition(session: Db, dag_id: str) -> Response:
+    return Response(_DAG.dump_json(read_definitions(session, [dag_id])[0]), media_type="application/json")
 
 
 async def _body(request: Request) -> bytes:

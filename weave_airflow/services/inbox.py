@@ -23,8 +23,8 @@ class Letter:
 
 def inbox(session: Session, reader: Reader) -> list[Letter]:
     assert reader.name is not None
-    waiting = messages.waiting(session, reader.name, reader.dag_ids(session))
     read = read_marks.of_user(session, reader.name)
+    waiting = messages.waiting(session, reader.name, reader.dag_ids(session), read)
     unread = findings.by_ids(session, {id_ for message in waiting for id_ in message.finding_ids} - read)
     letters = []
     for message in waiting:

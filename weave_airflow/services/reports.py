@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids
-from weave_airflow.collect.heartbeats import silent_processes
+from weave_airflow.collect.heartbeats import scheduler_stopped_at, silent_processes
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import quoted
@@ -46,7 +46,7 @@ def digest(session: Session, reader: Reader) -> Report:
 
 def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
     """A report of outcomes that are not stored."""
-    return _folded(_report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at, ()))
+    return _folded(_report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at))
 
 
 def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bool) -> None:
@@ -70,12 +70,12 @@ def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Repo
         if dag_id not in dag_ids:
             raise NotFoundError(f'No DAG has the id "{dag_id}".')
         dag_ids = [dag_id]
-    report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), silent_processes(session))
+    report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
     return report if reader.name is None else report.read_by(read_marks.of_user(session, reader.name))
 
 
 def _report(
-    session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, notices: Sequence[str]
+    session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, *, live: bool = False
 ) -> Report:
     config, faults = read_settings()
     task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
@@ -88,7 +88,8 @@ def _report(
         outcomes=outcomes,
         families=FAMILIES.values(),
         overdue_after=config.overdue_after,
-        notices=[*notices, *faults],
+        notices=[*(silent_processes(session) if live else ()), *faults],
+        scheduler_stopped_at=scheduler_stopped_at(session) if live else None,
     )
 
 

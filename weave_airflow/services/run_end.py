@@ -6,13 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
+from itertools import groupby
 
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.collect.deployment import snapshot
-from weave_airflow.collect.run_ends import RunEnd, find_run_end, latest_run_ends, people_of
+from weave_airflow.collect.run_ends import RunEnd, find_run_end, people_of, recent_run_ends
 from weave_airflow.model.finding import Answer
 from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.model.snapshot import RECENT_DAYS, Context, Ending
@@ -30,11 +31,11 @@ def evaluate_run(session: Session, dag_id: str, run_id: str) -> None:
 
 
 def catch_up(session: Session) -> None:
-    """Evaluates each DAG's latest run if its callback never arrived. Runs from before Weave tell nobody."""
+    """Evaluates the runs whose callbacks never arrived. Runs from before Weave tell nobody."""
     since = max(installed_at(session), datetime.now(UTC) - timedelta(days=RECENT_DAYS))
-    lost = _not_evaluated(session, latest_run_ends(session, since))
-    for start in range(0, len(lost), PAGE_SIZE):
-        _evaluate(session, lost[start : start + PAGE_SIZE])
+    by_dag = [list(ends) for _, ends in groupby(recent_run_ends(session, since), lambda end: end.dag_id)]
+    for start in range(0, len(by_dag), PAGE_SIZE):
+        _evaluate(session, _not_evaluated(session, [end for ends in by_dag[start : start + PAGE_SIZE] for end in ends]))
 
 
 def _not_evaluated(session: Session, ends: Sequence[RunEnd]) -> list[RunEnd]:
@@ -45,7 +46,8 @@ def _not_evaluated(session: Session, ends: Sequence[RunEnd]) -> list[RunEnd]:
 def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
     if not ends:
         return
-    now = datetime.now(UTC)
+    # The scheduler's clock may be ahead of this one.
+    now = max(datetime.now(UTC), *(end.ended_at for end in ends))
     dags = snapshot(session, {end.dag_id for end in ends}, now)
     findings.publish(session, [judge(RUNS, dag, Context(now), now) for dag in dags])
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
@@ -66,11 +68,12 @@ def _tell(session: Session, ends: Sequence[RunEnd], now: datetime) -> None:
             if finding.answer is Answer.PROBLEM and finding.confidence in (Confidence.HIGH, config.min_confidence)
         ]
     read_by = cache(partial(read_marks.of_user, session))
-    told = [
-        Message(user, MessageKind.RUN_END, now, end.dag_id, end.run_id, unread)
+    # Of several runs that are caught up with at once, a person hears of their last.
+    told = {
+        (user, end.dag_id): Message(user, MessageKind.RUN_END, now, end.dag_id, end.run_id, unread)
         for end in ends
         if problems[end.dag_id]
         for user in people_of(session, end, config.fallback_users)
         if (unread := tuple(id_ for id_ in problems[end.dag_id] if id_ not in read_by(user)))
-    ]
-    messages.leave(session, told)
+    }
+    messages.leave(session, list(told.values()))

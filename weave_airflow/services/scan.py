@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from airflow.models.dagrun import DagRun
@@ -12,12 +12,20 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.checks.engine import judge, not_judged
+from weave_airflow.checks.engine import not_judged
 from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids, snapshot
 from weave_airflow.model.finding import Outcome
-from weave_airflow.model.snapshot import Context
-from weave_airflow.protocol import FINDINGS_XCOM_KEY, SCAN_DAG_ID, Failure, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.protocol import (
+    FINDINGS_XCOM_KEY,
+    INDEX_XCOM_KEY,
+    SCAN_DAG_ID,
+    Failure,
+    Plan,
+    Publication,
+    Shard,
+    SnapshotPage,
+)
 from weave_airflow.settings import settings
 from weave_airflow.store import findings, retention
 
@@ -32,22 +40,12 @@ def plan(session: Session) -> Plan:
     return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS), dags)
 
 
-def snapshot_page(session: Session, shard: Shard, after: str) -> SnapshotPage:
+def snapshot_page(session: Session, shard: Shard, after: str, *, runs: bool = True) -> SnapshotPage:
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
     page = left[:PAGE_SIZE]
-    return SnapshotPage(now, snapshot(session, page, now), page[-1] if len(left) > PAGE_SIZE else None)
-
-
-def judge_deployment(session: Session, now: datetime, progress: Callable[[int, int], None]) -> list[Outcome]:
-    """Every family on every DAG, in this process."""
-    dag_ids = list_dag_ids(session, now)
-    outcomes = []
-    for start in range(0, len(dag_ids), PAGE_SIZE):
-        for dag in snapshot(session, dag_ids[start : start + PAGE_SIZE], now):
-            outcomes += [judge(family, dag, Context(now), now) for family in FAMILIES.values()]
-        progress(min(start + PAGE_SIZE, len(dag_ids)), len(dag_ids))
-    return outcomes
+    dags = snapshot(session, page, now) if runs else tuple(read_definitions(session, page))
+    return SnapshotPage(now, dags, page[-1] if len(left) > PAGE_SIZE else None)
 
 
 def publish(session: Session, publication: Publication) -> int:
@@ -77,6 +75,6 @@ def _empty_abandoned_xcom(session: Session) -> None:
     ended = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.end_date.is_not(None))
     session.execute(
         delete(XComModel)
-        .where(XComModel.key == FINDINGS_XCOM_KEY, XComModel.dag_run_id.in_(ended))
+        .where(XComModel.key.in_((FINDINGS_XCOM_KEY, INDEX_XCOM_KEY)), XComModel.dag_run_id.in_(ended))
         .execution_options(synchronize_session=False)
     )

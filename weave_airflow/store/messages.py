@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from datetime import datetime
+from itertools import islice
 
 from sqlalchemy import delete, insert, or_, select
 from sqlalchemy.orm import Session
@@ -36,14 +37,16 @@ def leave_digest(session: Session, user: str, now: datetime) -> None:
     leave(session, [Message(user, MessageKind.DIGEST, now)])
 
 
-def waiting(session: Session, user: str, dag_ids: Collection[str]) -> list[Message]:
-    """Newest first."""
+def waiting(session: Session, user: str, dag_ids: Collection[str], read: Set[str]) -> list[Message]:
+    """Newest first, passing over those whose findings have all been read."""
     visible = or_(message.c.dag_id.is_(None), message.c.dag_id.in_(dag_ids))
-    query = select(message).where(message.c.user_name == user, visible).order_by(message.c.id.desc()).limit(MOST_SHOWN)
-    return [
-        Message(user, MessageKind(row.kind), row.created_at, row.dag_id, row.run_id, tuple(row.finding_ids), row.id)
-        for row in session.execute(query)
-    ]
+    rows = session.execute(select(message).where(message.c.user_name == user, visible).order_by(message.c.id.desc()))
+    with rows:
+        unread = (row for row in rows if not row.finding_ids or not read >= set(row.finding_ids))
+        return [
+            Message(user, MessageKind(row.kind), row.created_at, row.dag_id, row.run_id, tuple(row.finding_ids), row.id)
+            for row in islice(unread, MOST_SHOWN)
+        ]
 
 
 def dismiss(session: Session, user: str, ids: Collection[int]) -> None:

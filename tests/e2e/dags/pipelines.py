@@ -33,7 +33,7 @@ with DAG("tidy"):
     work() >> work.override(task_id="clean_up", trigger_rule="all_done", retries=1, retry_delay=timedelta(seconds=1))()
 
 with DAG("with_teardown"):
-    work() >> task(lambda: time.sleep(12), task_id="take_down")().as_teardown()
+    work() >> work.override(task_id="more")() >> task(lambda: time.sleep(12), task_id="take_down")().as_teardown()
 
 with DAG("timing_out", dagrun_timeout=timedelta(seconds=4)):
     work()

@@ -8,7 +8,7 @@ from weave_airflow.model.wording import moment, quoted
 
 
 def judge(dag: Dag, context: Context) -> Verdict:
-    runs = dag.recent_runs(context.now)
+    runs = dag.telling_runs(context.now)
     if not runs:
         return no_runs(dag, context)
     streak = list(takewhile(lambda run: run.ending is Ending.FAILED, runs))
@@ -42,7 +42,8 @@ RULE = DagRule(
     id="runs.failed",
     title="Last run failed",
     checks="The DAG's latest run. If it failed, the finding gives the date, the failed tasks, and how many runs have "
-    "failed in a row and since when. A run that timed out has failed. A backfill counts as a run.",
+    "failed in a row and since when. A run that timed out has failed. A failed backfill is reported, and a "
+    "backfill that went well clears no other run's failure.",
     leaves_out="A stopped run neither starts, lengthens nor ends a streak. The streak is counted within the recent "
     "runs only.",
     advice="Open the run and read the failed task's log. The finding clears when a later run succeeds.",

@@ -6,7 +6,7 @@ from weave_airflow.model.wording import moment
 
 
 def judge(dag: Dag, context: Context) -> Verdict:
-    runs = dag.recent_runs(context.now)
+    runs = dag.telling_runs(context.now)
     if not runs:
         return no_runs(dag, context)
     latest = runs[0]

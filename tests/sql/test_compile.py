@@ -1,0 +1,334 @@
+"""config.sql, with real databases as the judges."""
+
+import json
+import socket
+from contextlib import closing
+
+import pytest
+
+from tests.support.servers import free_port
+from weave_airflow.report.document import as_document
+from weave_airflow.report.text import as_text
+
+
+def verdicts(project, **options):
+    return {f.task_id: f"{f.answer}: {f.text}" for f in project.said("config.sql", **options)}
+
+
+def assert_verdicts(project, **expected):
+    """Tasks that are not named must be clean. Each expectation is "answer: a part of the text"."""
+    actual = verdicts(project)
+    wrong = {task: text for task, text in actual.items() if task not in expected}
+    for task, wanted in expected.items():
+        answer, _, part = wanted.partition(": ")
+        if not (actual.get(task, "").startswith(answer) and part in actual[task]):
+            wrong[task] = actual.get(task, "clean")
+    assert wrong == {}
+
+
+# Each is run for real afterwards, so the database itself says which are right.
+SCRIPTS = [
+    "SELECT id, amt FROM sales -- done",
+    "INSERT INTO sales SELECT * FROM feed",
+    "INSERT INTO sales (id, amt) VALUES (7, 1.5), (8, NULL)",
+    "UPDATE sales SET amt = amt + 1 WHERE id IN (SELECT id FROM feed)",
+    "DELETE FROM sales WHERE day < '2020-01-01'; INSERT INTO sales (id) SELECT id + 9 FROM feed",
+    "DROP TABLE IF EXISTS t; CREATE TABLE t AS SELECT id, amt * 2 AS twice FROM feed; SELECT t.twice FROM t",
+    "CREATE TABLE t (a integer, b text); INSERT INTO t (a, b) VALUES (1, 'x;y'); UPDATE t SET a = a + 1; "
+    "DELETE FROM t WHERE b = 'z'; CREATE INDEX i ON t (a); SELECT x.a FROM t x JOIN feed ON feed.id = x.a",
+    "CREATE TABLE IF NOT EXISTS sales (other integer); SELECT amt FROM sales",
+    "CREATE TEMPORARY TABLE w AS SELECT id FROM feed; INSERT INTO sales (id) SELECT id FROM w",
+    "ALTER TABLE sales ADD COLUMN note text; UPDATE sales SET note = 'n'; INSERT INTO sales SELECT *, 'n' FROM feed",
+    "ALTER TABLE sales RENAME COLUMN amt TO amount; SELECT amount FROM sales",
+    "CREATE TABLE n AS SELECT id, 1 AS one FROM feed; DROP TABLE sales; ALTER TABLE n RENAME TO sales; "
+    "SELECT one FROM sales",
+    "CREATE VIEW v AS SELECT id FROM feed; SELECT id FROM v; DROP VIEW v",
+    "CREATE TABLE t AS WITH c AS (SELECT id FROM feed) SELECT id FROM c; SELECT id FROM t UNION SELECT id FROM feed",
+    "DROP TABLE sales; CREATE TABLE sales (k integer); INSERT INTO sales SELECT id FROM feed",
+    "BEGIN; DELETE FROM sales; COMMIT",
+    "SELECT id, FROM sales",
+    "SELEC id",
+    "SELECT nope FROM sales",
+    "SELECT * FROM nope",
+    "CREATE TABLE x (id int,)",
+    "SELECT 'never closed FROM sales",
+    "SELECT id FROM sales, feed",
+    "INSERT INTO sales (nope) SELECT id FROM feed",
+    "INSERT INTO sales (id) SELECT id, amt FROM feed",
+    "INSERT INTO nope SELECT * FROM feed",
+    "UPDATE sales SET nope = 1",
+    "UPDATE sales SET amt = nope",
+    "DELETE FROM sales WHERE nope = 1",
+    "CREATE TABLE t AS SELECT nope FROM feed",
+    "CREATE TABLE t AS SELECT id FROM feed; SELECT amt FROM t",
+    "CREATE TABLE t (a integer); INSERT INTO t (b) VALUES (1)",
+    "CREATE TABLE t (a integer); INSERT INTO t SELECT id, amt FROM feed",
+    "CREATE TABLE t (a integer); UPDATE t SET a = b",
+    "CREATE TABLE t (a integer); DELETE FROM t WHERE b = 1",
+    "CREATE VIEW v AS SELECT nope FROM feed; SELECT * FROM v",
+    "CREATE INDEX i ON sales (nope)",
+    "ALTER TABLE nope ADD COLUMN a integer",
+    "ALTER TABLE sales RENAME COLUMN amt TO amount; SELECT amt FROM sales",
+    "DROP TABLE sales; CREATE TABLE sales (k integer); SELECT amt FROM sales",
+]
+ONLY_ON = {
+    "postgres": [
+        "SELECT * FROM sales WHERE amt == 1",
+        "SELECT nope(id) FROM sales",
+        "SELECT id, amt FROM feed GROUP BY amt",
+        "TRUNCATE nope",
+        "INSERT INTO sales (day) SELECT id FROM feed",
+        "CREATE TABLE t AS SELECT day FROM feed; SELECT day + day FROM t",
+        "CREATE TABLE t AS SELECT day FROM feed; SELECT day + 1 FROM public.t",
+        'CREATE TABLE "Odd ""T" ("É x" serial, b numeric(9, 2)[]); SELECT "É x" + 1, b[1] FROM "Odd ""T"',
+        "CREATE TABLE t (LIKE sales INCLUDING ALL); INSERT INTO t SELECT * FROM feed ON CONFLICT (id) DO UPDATE "
+        "SET amt = excluded.amt RETURNING id",
+        "CREATE TABLE t (LIKE sales INCLUDING ALL); INSERT INTO t SELECT * FROM feed ON CONFLICT (id) DO UPDATE "
+        "SET nope = 1",
+        "SELECT id INTO t FROM feed; WITH c AS (SELECT id FROM t) INSERT INTO t SELECT id FROM c",
+        "CREATE TABLE t AS TABLE feed WITH NO DATA; MERGE INTO t USING feed f ON t.id = f.id WHEN MATCHED THEN UPDATE "
+        "SET amt = f.amt WHEN NOT MATCHED THEN INSERT (id) VALUES (id)",
+        "CREATE TABLE t AS TABLE feed; MERGE INTO t USING feed f ON t.id = f.nope WHEN MATCHED THEN DELETE",
+        "CREATE TABLE t AS TABLE feed; UPDATE t SET amt = f.amt FROM feed f WHERE f.id = t.id; "
+        "DELETE FROM t USING feed WHERE feed.id = t.id",
+        "CREATE SCHEMA mart; SET search_path TO mart, public; CREATE TABLE m AS SELECT * FROM feed; SELECT amt FROM m",
+        "LOCK TABLE sales; TRUNCATE sales; ANALYZE sales; COMMENT ON TABLE sales IS 'a; b'; SELECT $$;$$",
+    ],
+    "mysql": [
+        "SELECT * FROM sales WHERE amt == 1",
+        "REPLACE INTO sales SELECT * FROM feed",
+        "REPLACE INTO sales SELECT nope FROM feed",
+        "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(amt)",
+        "UPDATE sales s JOIN feed f ON f.id = s.id SET s.amt = f.amt",
+        "CREATE TABLE `a b` LIKE sales; RENAME TABLE `a b` TO c; SELECT amt FROM c",
+    ],
+    "sqlite": ["INSERT OR REPLACE INTO sales SELECT * FROM FEED", "PRAGMA foreign_keys = ON; SELECT 1"],
+}
+
+
+def fails_for_real(warehouse, script, number):
+    if warehouse.dialect == "sqlite":
+        with closing(warehouse.connect()) as original, closing(type(original)(":memory:")) as connection:
+            original.backup(connection)
+            try:
+                connection.executescript(script)
+            except connection.Error:
+                return True
+        return False
+    if warehouse.dialect == "postgres":
+        with closing(warehouse.connect()) as connection:
+            connection.execute("BEGIN")
+            try:
+                connection.execute(script.replace("BEGIN; ", "").replace("; COMMIT", ""))
+            except connection.Error:
+                return True
+        return False
+    import mysql.connector
+
+    with closing(warehouse.connect()) as connection:
+        cursor, original = connection.cursor(), warehouse.connection["schema"]
+        copy = f"{original}_{number}"
+        cursor.execute(f"CREATE DATABASE {copy}")
+        connection.database = copy
+        for table in ("feed", "sales"):
+            cursor.execute(f"CREATE TABLE {table} LIKE {original}.{table}")
+        try:
+            cursor.execute(script)
+            list(cursor.fetchsets())
+        except mysql.connector.Error:
+            return True
+    return False
+
+
+def test_a_script_is_a_problem_exactly_when_running_it_fails(project, warehouse):
+    wrong = {}
+    for number, script in enumerate(SCRIPTS + ONLY_ON[warehouse.dialect]):
+        findings = project.tasks(a=script).said("config.sql")
+        answer = "problem" if any(f.answer == "problem" for f in findings) else "unchecked" if findings else "clean"
+        if answer != ("problem" if fails_for_real(warehouse, script, number) else "clean"):
+            wrong[script] = [f"{f.answer}: {f.text}" for f in findings]
+    assert wrong == {}
+
+
+def test_a_finding_names_the_statement_the_column_and_the_clause(project, pg):
+    project.tasks(a="SELECT 1;\nSELECT id FROM sales WHERE nope = 'x'", b="SELECT id FROM sales WHERE amt == 1")
+    first, second = project.said("config.sql")
+    assert first.text == (
+        "Statement 2 (SELECT id FROM sales WHERE nope = '…') does not compile, in its WHERE clause: "
+        'column "nope" does not exist.'
+    )
+    assert (first.evidence["column"], second.evidence["clause"]) == ("nope", "WHERE")
+
+
+def test_a_pipeline_that_has_never_run_is_checked_to_its_end(project, warehouse):
+    project.tasks(dag_id="source", make="CREATE TABLE IF NOT EXISTS raw (id integer, amt numeric)")
+    project.tasks(
+        "a >> b >> [c, d]",
+        a="DROP TABLE IF EXISTS s1; CREATE TABLE s1 AS SELECT id, amt AS total FROM raw",
+        b="DROP TABLE IF EXISTS s2; CREATE TABLE s2 AS SELECT s1.*, 1 AS one FROM s1",
+        c="INSERT INTO sales (id, amt) SELECT id, total * one FROM s2",
+        d="INSERT INTO sales (id, amt) SELECT id, amt FROM s2",
+    )
+    assert_verdicts(project, d="problem: amt")
+
+
+def test_a_column_that_an_upstream_task_will_add_is_there_and_one_it_will_drop_is_not(project, warehouse):
+    warehouse.run("CREATE TABLE t (id integer, old_one integer)")
+    project.tasks(
+        "a >> [b, c]",
+        a="DROP TABLE t; CREATE TABLE t AS SELECT id, amt AS new_one FROM feed",
+        b="SELECT new_one FROM t",
+        c="SELECT old_one FROM t",
+    )
+    assert_verdicts(project, c="problem: old_one")
+
+
+def test_a_broken_maker_is_one_problem_and_its_readers_are_unchecked(project, warehouse):
+    project.tasks("a >> b", a="CREATE TABLE t AS SELECT nope FROM feed", b="SELECT nope FROM t")
+    assert_verdicts(project, a="problem: nope", b='unchecked: the table "t"')
+
+
+def test_one_dropped_column_gives_ten_findings_under_one_cause(project, warehouse):
+    project.tasks(**{f"t{n}": f"SELECT {'s.' * (n % 2)}amt + {n} FROM sales s" for n in range(10)})
+    assert verdicts(project) == {}
+    warehouse.run("ALTER TABLE sales DROP COLUMN amt")
+    report = project.report()
+    assert len({f.id for f in report.findings if f.answer == "problem"}) == 10
+    assert '10 problems with one cause: the column "amt" is missing on "wh".' in as_text(report)
+
+
+def test_what_may_not_be_the_sqls_fault_is_unchecked(project, pg):
+    pg.run("CREATE TABLE dim (id int)", "CREATE SCHEMA etl", "CREATE FUNCTION etl.refresh_all() RETURNS int RETURN 1")
+    project.write(
+        """
+        sql("swap", "ALTER TABLE dim RENAME TO dim_old; ALTER TABLE dim_new RENAME TO dim; DROP TABLE dim_old")
+        sql("block", "DO $$ BEGIN INSERT INTO sales SELECT * FROM feed; END $$")
+        sql("after_block", "DO $$ BEGIN CREATE TABLE z (a int); END $$; SELECT a FROM z")
+        sql("function", "SELECT etl.refresh_all()")
+        task(lambda: None, task_id="python")() >> sql("after_python", "SELECT * FROM made_by_pandas")
+        sql("dated", "SELECT * FROM sales_{{ ds_nodash }}")
+        sql("own_function", ["CREATE FUNCTION f() RETURNS int AS 'SELECT 1' LANGUAGE sql", "SELECT f() FROM feed"])
+        sql("atomic", "CREATE FUNCTION g() RETURNS int BEGIN ATOMIC SELECT 1; END; SELECT 1")
+        sql("keyed", "CREATE TABLE k (id int PRIMARY KEY, b int); SELECT b, ctid FROM k GROUP BY id")
+        sql("tuple", "SELECT * FROM feed WHERE id IN %(ids)s", parameters={"ids": (1, 2)})
+        sql("bound", "SELECT id %% 2 FROM feed WHERE day = %s", parameters=["2026-01-01"])
+        sql("bound_wrong", "SELECT nope FROM feed WHERE day = %s", parameters=["2026-01-01"])
+        sql("blank", "SELECT * FROM feed WHERE id = {{ params.id }}", params={"id": ""})
+        sql("elsewhere", "SELECT * FROM other_database.public.feed")
+        """
+    )
+    unchecked = "swap block after_block after_python dated own_function atomic keyed tuple blank elsewhere"
+    assert_verdicts(project, bound_wrong="problem: nope", **dict.fromkeys(unchecked.split(), "unchecked"))
+
+
+def test_checking_runs_nothing_and_changes_nothing(project, warehouse, tmp_path):
+    harmful = [
+        "INSERT INTO sales SELECT * FROM feed",
+        "DELETE FROM feed",
+        "DROP TABLE sales",
+        "CREATE TABLE t AS SELECT * FROM feed",
+        "ALTER TABLE feed ADD COLUMN x integer",
+        "COMMIT; UPDATE feed SET amt = 0",
+    ]
+    if warehouse.dialect == "postgres":
+        # A sequence is not rolled back, so it shows a statement that ran and was then undone.
+        warehouse.run("CREATE SEQUENCE s")
+        harmful += ["SELECT nextval('s')", "SET TRANSACTION READ WRITE; SELECT setval('s', 9)", "SELECT pg_sleep(600)"]
+        harmful += [f"COPY feed TO '{tmp_path}/out'", "CREATE TABLE u AS SELECT nextval('s'); SELECT * FROM u"]
+        witness = "SELECT is_called, (SELECT count(*) FROM pg_class), (SELECT sum(amt) FROM feed) FROM s"
+    elif warehouse.dialect == "mysql":
+        harmful += ["SELECT SLEEP(600)", "SET GLOBAL max_connections = 77", "CREATE TABLE u AS SELECT SLEEP(600) AS s"]
+        witness = (
+            "SELECT @@global.max_connections, (SELECT sum(amt) FROM feed), (SELECT count(*) FROM sales), count(*) "
+            "FROM information_schema.columns WHERE table_schema = database()"
+        )
+    else:
+        endless = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) AS n FROM r"
+        harmful += [f"ATTACH '{tmp_path}/out' AS o", f"VACUUM INTO '{tmp_path}/out'", "PRAGMA user_version = 7"]
+        harmful += [endless, f"CREATE TABLE u AS {endless}"]
+        witness = "SELECT count(*), (SELECT sum(amt) FROM feed), (SELECT * FROM pragma_user_version) FROM sqlite_master"
+    before = warehouse.run(witness)
+    project.tasks(**{f"t{n}": statement for n, statement in enumerate(harmful)})
+    assert [text for text in verdicts(project).values() if "database of" in text or text.startswith("problem")] == []
+    assert warehouse.run(witness) == before
+    assert warehouse.run("SELECT count(*) FROM sales") == [(0,)]
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_locked_database_is_unchecked(project, warehouse):
+    locks = {
+        "postgres": ["BEGIN", "LOCK TABLE sales"],
+        "mysql": ["LOCK TABLES sales WRITE"],
+        "sqlite": ["BEGIN EXCLUSIVE"],
+    }
+    project.tasks(a="INSERT INTO sales SELECT nope FROM sales")
+    with closing(warehouse.connect()) as holder:
+        for statement in locks[warehouse.dialect]:
+            holder.cursor().execute(statement)
+        [finding] = project.said("config.sql")
+    if warehouse.dialect == "mysql":
+        # MariaDB prepares a query without waiting for a table's writer.
+        assert finding.answer == "problem"
+    else:
+        assert (finding.answer, finding.interrupted, "locked" in finding.text) == ("unchecked", True, True)
+
+
+def test_an_unreachable_database_is_unchecked(project, warehouse, monkeypatch, tmp_path):
+    away = {"host": str(tmp_path / "absent.db")} if warehouse.dialect == "sqlite" else {"port": free_port()}
+    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(warehouse.connection | away | {"password": "hunter2"}))
+    [finding] = project.tasks(a="SELECT nope FROM sales").said("config.sql")
+    assert (finding.answer, finding.interrupted, "hunter2" in finding.text) == ("unchecked", True, False)
+    assert not (tmp_path / "absent.db").exists()
+
+
+@pytest.mark.parametrize("conn_type", ["postgres", "mysql"])
+def test_a_server_that_says_nothing_is_unchecked_and_offline_it_is_not_called(project, monkeypatch, conn_type):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("AIRFLOW_CONN_WH", f"{conn_type}://u@127.0.0.1:{server.getsockname()[1]}/d")
+        project.tasks(a="SELECT 1", b="SELECT 2")
+        assert all("offline" in text for text in verdicts(project, offline=True).values())
+        server.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            server.accept()
+        assert_verdicts(project, a="unchecked: could not be reached", b="unchecked: could not be reached")
+
+
+def test_a_missing_privilege_is_unchecked(project, pg, monkeypatch):
+    role = f"r_{pg.connection['schema']}"
+    pg.run(f"CREATE ROLE {role} LOGIN", "CREATE SCHEMA hr", "CREATE TABLE hr.pay (id int)")
+    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(pg.connection | {"login": role}))
+    project.tasks(a="SELECT id FROM hr.pay", b="INSERT INTO sales SELECT * FROM feed")
+    assert_verdicts(project, a="unchecked: permission denied")
+
+
+def test_other_engines_and_connections_that_are_not_named_are_unchecked(project, pg, monkeypatch, configure):
+    monkeypatch.setenv("AIRFLOW_CONN_SNOW", "snowflake://u@account/s")
+    monkeypatch.setenv("AIRFLOW_CONN_ODD", "jdbc://u@host/s")
+    configure(connections="other_*")
+    project.write("for conn_id in ('wh', 'snow', 'odd', 'absent'): sql(conn_id, 'SELECT nope FROM sales', conn_id)")
+    assert_verdicts(
+        project,
+        wh="unchecked: [weave] connections",
+        snow='unchecked: "snowflake"',
+        odd='unchecked: "jdbc"',
+        absent="unchecked: not defined",
+    )
+
+
+def test_no_secret_reaches_a_finding_a_log_or_the_warehouse(project, pg, postgres, monkeypatch, capfd):
+    monkeypatch.setenv("AIRFLOW_VAR_API_PASSWORD", "hunter2")
+    monkeypatch.setenv("AIRFLOW_VAR_SERVICE", '{"table": "feed", "auth": {"token": "hunter2"}}')
+    project.write(
+        """
+        sql("a", "SELECT '{{ var.value.api_password }}' FROM nope")
+        sql("b", "SELECT * FROM {{ var.value.api_password }}")
+        sql("c", "SELECT '{{ var.json.service.auth.token }}'::int FROM {{ var.json.service.table }}")
+        sql("d", "SELECT '{{ params.secret }}', nope FROM feed", params={"secret": "hunter2"})
+        sql("e", "CREATE USER u PASSWORD IS 'written_out' -- written_out")
+        sql("f", "SELECT 1 'written_out' 'x'")
+        """
+    )
+    assert_verdicts(project, a="problem: nope", b="unchecked", c="unchecked", d="problem", e="problem", f="problem")
+    shown = json.dumps(as_document(project.report())) + "".join(capfd.readouterr())
+    assert "hunter2" not in shown + postgres.log()
+    assert "written_out" not in shown

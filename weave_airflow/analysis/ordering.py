@@ -1,0 +1,131 @@
+"""Finds tasks that can run before the table they read is written, and the fewest dependencies that mend it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from graphlib import CycleError
+
+from weave_airflow.analysis.graph import Graph
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.tables import Index, Table
+from weave_airflow.model.wording import count
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Pair:
+    writer: str
+    reader: str
+    table: Table
+    ticked: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Ordering:
+    missing: tuple[Pair, ...]
+    reversed: tuple[Pair, ...]
+    # Why the DAG is not fully checked.
+    gaps: tuple[str, ...]
+
+
+def find_order(dag: Dag, index: Index) -> Ordering:
+    if len(dag.tasks) < 2:
+        return Ordering((), (), ())
+    try:
+        graph = Graph(dag.tasks)
+    except CycleError:
+        return Ordering((), (), ("its dependencies form a loop",))
+    gaps = [*_unfollowed(dag), *_shared_names(dag, graph)]
+    unordered: dict[tuple[str, str], Table] = {}
+    backwards = []
+    for pair in sorted(_pairs(dag, index)):
+        if graph.precedes(pair.reader, pair.writer):
+            backwards.append(pair)
+        elif graph.precedes(pair.writer, pair.reader):
+            continue
+        elif graph.on_different_branches(pair.writer, pair.reader):
+            gaps.append(f'"{pair.writer}" and "{pair.reader}" share a table but are on different branches')
+        else:
+            unordered.setdefault((pair.writer, pair.reader), pair.table)
+
+    if circular := _circular(dag, list(unordered)):
+        gaps.append(f'"{circular[0][0]}" and "{circular[0][1]}" would each have to wait for the other')
+    edges = [edge for edge in unordered if edge not in circular]
+    mended = Graph(dag.tasks, edges) if edges else graph
+    sure = not gaps and index.gap is None
+    missing = tuple(
+        Pair(w, r, unordered[w, r], sure and _is_plain(graph.tasks[w]) and _is_plain(graph.tasks[r]))
+        for w, r in edges
+        if not mended.is_implied(w, r)
+    )
+    return Ordering(missing, tuple(backwards), tuple(gaps))
+
+
+def _pairs(dag: Dag, index: Index) -> Iterator[Pair]:
+    """Each reader with the writer of its table, where the table has one writer anywhere and nothing here clears it."""
+    writers: dict[Table, list[str]] = defaultdict(list)
+    cleared: set[Table] = set()
+    for task in dag.tasks:
+        cleared |= task.study.tables.clears | task.study.tables.drops
+        for table in task.study.tables.writes:
+            writers[table].append(task.task_id)
+    for task in dag.tasks:
+        for table in task.study.tables.reads - cleared:
+            has_one_writer = len(writers[table]) == 1 and not index.is_written_outside(table, dag.dag_id)
+            if has_one_writer and writers[table] != [task.task_id]:
+                yield Pair(writers[table][0], task.task_id, table)
+
+
+def _unfollowed(dag: Dag) -> Iterator[str]:
+    lost = sorted((task.task_id, gap) for task in dag.tasks if (gap := task.study.tables.gap))
+    if len(lost) == 1:
+        yield f'the tables of "{lost[0][0]}" cannot be followed: {lost[0][1]}'
+    elif lost:
+        yield f'the tables of {count(len(lost), "task")} cannot be followed, such as "{lost[0][0]}": {lost[0][1]}'
+
+
+def _shared_names(dag: Dag, graph: Graph) -> Iterator[str]:
+    """A name whose schema was assumed may mean a table that another task names in full."""
+    written: dict[tuple[str, str], list[tuple[str, Table]]] = defaultdict(list)
+    for task in dag.tasks:
+        for table in task.study.tables.writes:
+            written[table.server, table.name].append((task.task_id, table))
+    names = {
+        table.name
+        for task in dag.tasks
+        for table in task.study.tables.reads
+        for writer, other in written.get((table.server, table.name), ())
+        if other != table and (table.assumed or other.assumed) and writer != task.task_id
+        if not graph.precedes(writer, task.task_id)
+    }
+    for name in sorted(names):
+        yield f'several tables may be called "{name}", and the search path is not known'
+
+
+def _circular(dag: Dag, edges: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The new edges that would be part of a cycle. None of them is more right than the others."""
+    try:
+        Graph(dag.tasks, edges)
+    except CycleError:
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        place = {task.task_id: number for number, task in enumerate(dag.tasks)}
+        every = [*edges, *((task.task_id, after) for task in dag.tasks for after in task.downstream)]
+        ends = ([place[before] for before, _ in every], [place[after] for _, after in every])
+        _, component = connected_components(coo_array(([1] * len(every), ends), (len(place),) * 2), connection="strong")
+        return [(before, after) for before, after in edges if component[place[before]] == component[place[after]]]
+    return []
+
+
+def _is_plain(task: Task) -> bool:
+    """It reads one table and replaces its target, and waits for its upstream tasks in the usual way."""
+    tables = task.study.tables
+    return (
+        len(tables.reads) == 1
+        and len(tables.replaces) == 1
+        and not tables.appends
+        and not tables.reads & tables.replaces
+        and task.trigger_rule == "all_success"
+    )

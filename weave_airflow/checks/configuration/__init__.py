@@ -1,0 +1,6 @@
+"""What can be told from a DAG's definition, without running it."""
+
+from weave_airflow.checks.configuration import duplicate, import_, reference, sql
+from weave_airflow.checks.rule import Family
+
+CONFIGURATION = Family("configuration", "configuration", (sql.RULE, duplicate.RULE, reference.RULE, import_.RULE))

@@ -1,0 +1,28 @@
+"""What both order rules make of a writer and a reader."""
+
+from collections.abc import Callable, Sequence
+
+from weave_airflow.analysis.ordering import Pair
+from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+
+LEAVES_OUT = (
+    "These are passed over, since no order is certain: a table that several tasks of the DAG write, or that another "
+    "DAG writes too; a table that a task of the DAG clears, deletes from or drops without refilling it; a view; a "
+    "temporary table. Any path of dependencies counts as an order, whatever its trigger rules. The DAG is not fully "
+    "checked where a task's [tables cannot be followed](sql.md#what-cannot-be-followed), two tasks that share a table "
+    "are on different branches or each read what the other writes, or a bare name could mean several tables. The "
+    "other pairs are still judged."
+)
+
+
+def verdict_on(pairs: Sequence[Pair], gaps: Sequence[str], describe: Callable[[Pair], str]) -> Verdict:
+    problems = [
+        Problem(
+            describe(pair),
+            (pair.writer, pair.table.label),
+            {"writer": pair.writer, "reader": pair.reader, "table": pair.table.label, "ticked": pair.ticked},
+            task_id=pair.reader,
+        )
+        for pair in pairs
+    ]
+    return verdict_of([*problems, *([Unchecked("; ".join(gaps[:3]))] if gaps else [])])

@@ -1,0 +1,28 @@
+from weave_airflow.analysis.ordering import Pair, find_order
+from weave_airflow.checks.order.pairs import verdict_on
+from weave_airflow.checks.rule import DagRule
+from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.model.verdict import Verdict
+
+
+def judge(dag: Dag, context: Context) -> Verdict:
+    order = find_order(dag, context.index)
+    return verdict_on(order.reversed, order.gaps, _describe)
+
+
+def _describe(pair: Pair) -> str:
+    return (
+        f'It reads "{pair.table.label}", but its dependencies make it run before "{pair.writer}" writes that table, '
+        "so it sees what the previous run left."
+    )
+
+
+RULE = DagRule(
+    id="order.reversed",
+    title="Task runs before its table is written",
+    checks="That no dependency puts a table's reader before its writer.",
+    leaves_out="The same as `order.missing`.",
+    advice="Turn the dependency round; Weave never removes one. If the task is meant to read the previous run's rows, "
+    "as when it fetches a watermark, mark the finding read.",
+    judge=judge,
+)

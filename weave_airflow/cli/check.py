@@ -1,0 +1,21 @@
+"""The `check` command."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TextIO
+
+from weave_airflow.cli.console import CommandError, progress, quiet_airflow, show
+from weave_airflow.services.check import CheckError, check_path
+
+
+def check(args: Namespace, out: TextIO) -> int:
+    try:
+        with quiet_airflow(), progress("Importing files") as loading, progress("Judging DAGs") as judging:
+            checked = check_path(
+                args.path, offline=args.offline, dialect=args.dialect, loading=loading, judging=judging
+            )
+    except CheckError as error:
+        raise CommandError(str(error)) from None
+    show(checked.report, args.format, out)
+    return 1 if checked.report.problems else 0

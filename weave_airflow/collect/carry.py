@@ -1,0 +1,37 @@
+"""Carries what each task does inside the serialized DAG, which cuts long SQL and lacks non-template fields.
+
+It travels as the label of an edge that cannot exist, since no task id holds a colon. That is the one place which is
+serialized whole, is shown by no page or route, and is read by nothing that runs. It is one string, so that Airflow's
+hash, which ignores the order of lists, sees every change.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from weave_airflow.collect.live import read_works
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG
+
+    from weave_airflow.model.operator_map import OperatorMap
+
+_FROM, _TO = "weave:definition", "weave:1"
+
+
+def carry(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> None:
+    dag.set_edge_info(_FROM, _TO, {"label": json.dumps(read_works(dag, own_maps), default=_as_dict, sort_keys=True)})
+
+
+def carried(stored: Mapping[str, Any]) -> str | None:
+    """JSON that maps each task's id to its Work."""
+    label: str | None = (stored.get("edge_info") or {}).get(_FROM, {}).get(_TO, {}).get("label")
+    return label
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    said = ((field, getattr(value, field.name)) for field in fields(value))
+    return {field.name: part for field, part in said if field.name == "kind" or part not in (field.default, {})}

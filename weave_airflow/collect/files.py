@@ -1,0 +1,84 @@
+"""Imports DAG files in this process, as the DAG processor would, with no metadata database."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from airflow.dag_processing.dagbag import DagBag
+from airflow.sdk import DAG
+from airflow.utils.file import list_py_file_paths
+
+from weave_airflow.collect.import_errors import explain
+from weave_airflow.model.definition import ImportFailure
+
+
+@dataclass(frozen=True)
+class Loaded:
+    # Two files' DAGs of one id are both here.
+    dags: list[DAG] = field(default_factory=list)
+    failures: list[ImportFailure] = field(default_factory=list)
+    # The line of the DAG file that made each task, by (file, DAG id, task id).
+    lines: dict[tuple[str, str, str], int] = field(default_factory=dict)
+
+
+def dag_files(path: Path) -> list[Path]:
+    return sorted(Path(file) for file in list_py_file_paths(path))
+
+
+def load_files(path: Path, root: Path | None = None, progress: Callable[[int, int], None] | None = None) -> Loaded:
+    path = path.absolute()
+    root = (root or (path if path.is_dir() else path.parent)).absolute()
+    loaded = Loaded()
+    files = dag_files(path)
+    with _importing_from(root), _noting_lines(loaded.lines):
+        for done, file in enumerate(files, 1):
+            # A bag for each file, because one bag refuses a second DAG of the same id.
+            bag = DagBag(file, collect_dags=False, load_op_links=False)
+            loaded.dags.extend(bag.process_file(str(file), only_if_updated=False, safe_mode=path.is_dir()))
+            loaded.failures.extend(explain(file, root, error) for error in bag.import_errors.values())
+            if progress and (done % 50 == 0 or done == len(files)):
+                progress(done, len(files))
+    return loaded
+
+
+@contextmanager
+def _importing_from(root: Path) -> Iterator[None]:
+    """Projects import from the DAGs folder, and often from the folder above it and its plugins."""
+    before, modules, bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
+    sys.path += [str(root), str(root.parent), str(root.parent / "plugins")]
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.path[:], sys.dont_write_bytecode = before, bytecode
+        # A later load must see the project's modules as they are then.
+        for name in set(sys.modules) - modules:
+            if re.match(rf"{re.escape(str(root))}/(?!.*site-packages)", vars(sys.modules[name]).get("__file__") or ""):
+                del sys.modules[name]
+
+
+@contextmanager
+def _noting_lines(lines: dict[tuple[str, str, str], int]) -> Iterator[None]:
+    """A task does not know where it was made, and a search of the text would miss those made in loops."""
+    add_task = DAG.add_task
+
+    def noting(dag: DAG, task: Any) -> None:
+        add_task(dag, task)
+        frame: FrameType | None = sys._getframe()
+        while frame and not frame.f_globals.get("__name__", "").startswith("unusual_prefix_"):
+            frame = frame.f_back
+        if frame:
+            lines.setdefault((frame.f_code.co_filename, dag.dag_id, task.task_id), frame.f_lineno)
+
+    DAG.add_task = noting  # type: ignore[method-assign,assignment]
+    try:
+        yield
+    finally:
+        DAG.add_task = add_task  # type: ignore[method-assign]

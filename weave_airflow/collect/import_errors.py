@@ -1,0 +1,42 @@
+"""Tells a file that is broken from one that only lacks something here. Airflow gives just the traceback's text."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from airflow.sdk._shared.secrets_masker import redact
+
+from weave_airflow.model.definition import ImportFailure
+
+_RAISED = re.compile(r"^(?:[a-z_][\w.]*\.)?([A-Z]\w*(?::.*)?)$", re.MULTILINE)
+
+
+def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
+    frames = re.findall(r'File "([^"]+)", line (\d+)', traceback)
+    after_frames = traceback[traceback.rfind('File "') :] if frames else traceback
+    raised = _RAISED.search(after_frames)
+    text = raised[1] if raised else traceback.strip().partition("\n")[0]
+    lines = [int(line) for name, line in frames if name == str(file)]
+    remedy = _remedy(text, after_frames, traceback, root)
+    return ImportFailure(str(file), str(redact(text))[:300], lines[-1] if lines else None, remedy)
+
+
+def _remedy(text: str, last_frame: str, traceback: str, root: Path) -> str | None:
+    if found := re.search(r"Variable (\S+) (?:not found|does not exist)", text):
+        return f'it needs the Variable "{found[1]}". Set AIRFLOW_VAR_{found[1].upper()} where the check runs'
+    if found := re.search(r"conn_id `(.+)` isn't defined", text):
+        return f'it needs the Connection "{found[1]}". Set AIRFLOW_CONN_{found[1].upper()} where the check runs'
+    if (found := re.match(r"KeyError: '(\w+)'", text)) and re.search(r'File "(<frozen os>|.*/os\.py)"', last_frame):
+        return f"it needs the environment variable {found[1]}. Set it where the check runs"
+    if found := re.match(r"ModuleNotFoundError: No module named '([\w.]+)'", text):
+        top, *rest = found[1].split(".")
+        if not (rest and (root / top).is_dir() and top != "airflow"):
+            return f'it needs the package that holds "{found[1]}". Install it, or add its folder to PYTHONPATH'
+    if re.match(r"ImportError: cannot import name .*site-packages|AirflowOptionalProviderFeatureException", text):
+        return f"it needs another version or an extra of an installed package ({text.partition(' (')[0][:150]})"
+    if text.startswith("OperationalError") and "sqlalchemy" in traceback:
+        return "it queries a database as it is imported, and that database is not here"
+    if text.startswith("UnknownExecutorException"):
+        return "it names an executor that is not configured here. Set [core] executor where the check runs"
+    return None

@@ -1,0 +1,107 @@
+"""What a task's definition says that it does, before anything is rendered or parsed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+
+class Use(StrEnum):
+    READS = "reads"
+    REPLACES = "replaces"
+    APPENDS = "appends"
+    CLEARS = "clears"
+    DROPS = "drops"
+
+
+@dataclass(frozen=True, slots=True)
+class SqlText:
+    text: str
+    # The file that it came from, where that is known.
+    file: str | None = None
+    templated: bool = True
+    kind: Literal["sql"] = "sql"
+
+
+@dataclass(frozen=True, slots=True)
+class NoSql:
+    """SQL that Weave cannot have. `broken` when Airflow cannot have it either."""
+
+    reason: str
+    broken: bool = False
+    kind: Literal["none"] = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class NamedTable:
+    """A table that an operator's argument names."""
+
+    use: Use
+    name: str
+    kind: Literal["table"] = "table"
+
+
+@dataclass(frozen=True, slots=True)
+class Script:
+    """What a task does on one connection, in order. A mapped task has one for each instance."""
+
+    steps: tuple[SqlText | NoSql | NamedTable, ...]
+    conn_id: str | None = None
+    database: str | None = None
+    # The operator's own choice of schemas, in PostgreSQL's spelling.
+    search_path: str | None = None
+    # What the operator implies, for when its connection is not known.
+    dialect: str | None = None
+    has_parameters: bool = False
+    # A mapped instance's own. None where they are known only at run time.
+    params: Mapping[str, Any] | None = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """Another DAG that a task triggers or waits for. A name that is known only at run time is None."""
+
+    triggers: bool
+    dag_id: str | None
+    task_ids: tuple[str | None, ...] = ()
+    group_id: str | None = None
+    # The conf and date of a triggered run, as text to compare.
+    request: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    scripts: tuple[Script, ...] = ()
+    references: tuple[Reference, ...] = ()
+    inlets: tuple[str, ...] = ()
+    outlets: tuple[str, ...] = ()
+    # Why the scripts are not all that the task may do to tables.
+    gap: str | None = None
+    # Its code is not Airflow's and no setting describes it, so it may change its SQL before running it.
+    in_house: bool = False
+    # Templates that its SQL includes or imports.
+    includes: Mapping[str, str] = field(default_factory=dict)
+    # Shared by the tasks of a DAG that have one operator and the same arguments, SQL aside. None if not compared.
+    likeness: str | None = None
+
+    @property
+    def has_sql(self) -> bool:
+        return any(not isinstance(step, NamedTable) for script in self.scripts for step in script.steps)
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    group_id: str
+    label: str
+    parent: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ImportFailure:
+    file: str
+    text: str
+    line: int | None = None
+    # How to supply what this environment lacks, when that is all that is wrong.
+    remedy: str | None = None

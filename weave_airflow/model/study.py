@@ -1,0 +1,57 @@
+"""What rendering, parsing and preparing a task's SQL showed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from weave_airflow.model.definition import Reference
+from weave_airflow.model.tables import TaskTables
+
+
+class Objection(StrEnum):
+    """Why SQL was refused."""
+
+    SOURCE = "source"  # its file or its template
+    SYNTAX = "syntax"
+    COLUMN = "column"
+    TABLE = "table"
+    OBJECT = "object"  # a function, operator, type or schema
+    MEANING = "meaning"  # any other fault of the statement
+    READ_ONLY = "read_only"  # its syntax passed, and the session may not look further
+    UNSURE = "unsure"  # not the statement's fault, or not known to be
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    objection: Objection
+    message: str
+    # The missing column or table.
+    name: str | None = None
+    conn_id: str | None = None
+    statement: int | None = None
+    # The start of the statement, with no string or comment in it.
+    excerpt: str = ""
+    clause: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    reason: str
+    # The database could not be asked this time.
+    interrupted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Study:
+    tables: TaskTables = field(default_factory=TaskTables)
+    # With their templates rendered.
+    references: tuple[Reference, ...] = ()
+    # The same for tasks that send the same SQL to the same database. None if the SQL is not all known.
+    fingerprint: str | None = None
+    # Running it twice gives something that running it once does not: it uses the time, or chance.
+    volatile: bool = False
+    # None until the database has been asked.
+    compiled: tuple[Fault | Doubt, ...] | None = None

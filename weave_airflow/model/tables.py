@@ -1,0 +1,128 @@
+"""Tables, and what tasks do to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Table:
+    """Names are as the engine compares them. A part that the engine lacks, or that is not known, is empty."""
+
+    server: str
+    catalog: str
+    schema: str
+    name: str
+    # The SQL left out a part of the name, and the database was not asked which it means.
+    assumed: bool = field(default=False, compare=False)
+
+    @property
+    def label(self) -> str:
+        return self.name if self.schema in ("", "main") else f"{self.schema}.{self.name}"
+
+    @property
+    def key(self) -> str:
+        return "\x1f".join((self.server, self.catalog, self.schema, self.name))
+
+
+@dataclass(frozen=True, slots=True)
+class Database:
+    """Where a connection leads. It holds no credential."""
+
+    server: str
+    dialect: str | None
+    catalog: str = ""
+    search_path: tuple[str, ...] = ()
+    path_assumed: bool = False
+    ignores_case: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class TaskTables:
+    reads: frozenset[Table] = frozenset()
+    replaces: frozenset[Table] = frozenset()
+    # Rows are added or changed, and others kept.
+    appends: frozenset[Table] = frozenset()
+    clears: frozenset[Table] = frozenset()
+    drops: frozenset[Table] = frozenset()
+    # Tables and views whose columns it sets, by creating, altering or renaming.
+    shapes: frozenset[Table] = frozenset()
+    # Those of them that it brings into being.
+    makes: frozenset[Table] = frozenset()
+    renames_away: frozenset[Table] = frozenset()
+    # Functions, types and the like that it creates. "*" stands for an extension's many.
+    objects: frozenset[str] = frozenset()
+    # Why these may not be all.
+    gap: str | None = None
+
+    @property
+    def writes(self) -> frozenset[Table]:
+        return self.replaces | self.appends
+
+    @property
+    def changes(self) -> frozenset[Table]:
+        return self.writes | self.clears | self.drops | self.shapes | self.renames_away
+
+
+@dataclass(frozen=True, slots=True)
+class IndexedDag:
+    """What the rules of one DAG need to know of another. Tables are named by their keys."""
+
+    task_ids: frozenset[str] = frozenset()
+    group_ids: frozenset[str] = frozenset()
+    # False where Airflow no longer parses it, or its definition could not be read.
+    live: bool = True
+    writes: frozenset[str] = frozenset()
+    removes: frozenset[str] = frozenset()
+    makers: Mapping[str, str] = field(default_factory=dict)
+    objects: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class FileSearch:
+    """The DAG ids that several files define."""
+
+    bundles: frozenset[str] = frozenset()
+    confirmed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Several files spell the id out, and one of them could not be imported to make sure.
+    suspected: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class IndexPart:
+    dags: Mapping[str, IndexedDag]
+    files: FileSearch | None = None
+
+
+class Index:
+    """Every DAG's writers and makers of tables, merged from the shards."""
+
+    def __init__(self, parts: Iterable[IndexPart] = (), gap: str | None = None, *, has_every_dag: bool = True) -> None:
+        # Why some DAG's tables may be missing from it.
+        self.gap = gap
+        self.has_every_dag = has_every_dag and gap is None
+        self.dags: dict[str, IndexedDag] = {}
+        self.files = FileSearch()
+        for part in parts:
+            self.dags |= part.dags
+            self.files = part.files or self.files
+        self._writers: dict[str, set[str]] = {}
+        self._makers: dict[str, tuple[str, str]] = {}
+        for dag_id, dag in sorted(self.dags.items()):
+            for key in dag.writes:
+                self._writers.setdefault(key, set()).add(dag_id)
+            for key, task_id in dag.makers.items():
+                self._makers.setdefault(key, (dag_id, task_id))
+        self._removed = {key for dag in self.dags.values() for key in dag.removes}
+        self.objects = {name for dag in self.dags.values() for name in dag.objects}
+
+    def is_written_outside(self, table: Table, dag_id: str) -> bool:
+        return bool(self._writers.get(table.key, set()) - {dag_id})
+
+    def maker(self, table: Table) -> tuple[str, str] | None:
+        """The DAG and task that create it."""
+        return self._makers.get(table.key)
+
+    def comes_and_goes(self, table: Table) -> bool:
+        return table.key in self._removed

@@ -1,0 +1,73 @@
+"""Judges DAGs by a family, first gathering what that family needs. Tasks and commands share it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.configuration import CONFIGURATION
+from weave_airflow.checks.engine import judge, not_judged
+from weave_airflow.checks.runs import RUNS
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.model.tables import Index, IndexedDag
+from weave_airflow.services.compiling import Compiler
+from weave_airflow.services.reading import Reading, index_entries
+from weave_airflow.settings import settings
+from weave_airflow.warehouse.connections import Warehouses
+
+
+class Bench:
+    """Holds the warehouse connections, and what has been parsed, for one scan or one shard of it."""
+
+    def __init__(self, warehouses: Warehouses, fetch: Callable[[str], Dag | None]) -> None:
+        self._reading = Reading(warehouses)
+        self._fetch = fetch
+        self._studied: dict[str, Dag] = {}
+        self.use_index(Index())
+
+    def use_index(self, index: Index) -> None:
+        self._index = index
+        self._compiler = Compiler(self._reading, index, self._other)
+
+    def index_entries(self, dags: Iterable[Dag]) -> dict[str, IndexedDag]:
+        entries: dict[str, IndexedDag] = {}
+        for dag in dags:
+            try:
+                entries |= index_entries([self._study(dag)])
+            except Exception:  # noqa: BLE001
+                entries[dag.dag_id] = IndexedDag(live=False)
+        return entries
+
+    def judge(self, family_name: str, dag: Dag, as_of: datetime) -> Outcome:
+        family = FAMILIES[family_name]
+        try:
+            if family is not RUNS:
+                dag = self._study(dag)
+            if family is CONFIGURATION:
+                dag = self._compiler.compile(dag)
+        except Exception as error:  # noqa: BLE001
+            return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
+        return judge(family, dag, Context(as_of, self._index), as_of)
+
+    def _study(self, dag: Dag) -> Dag:
+        if dag.dag_id not in self._studied:
+            self._studied[dag.dag_id] = self._reading.study(dag)
+        return self._studied[dag.dag_id]
+
+    def _other(self, dag_id: str) -> Dag | None:
+        dag = self._studied.get(dag_id) or self._fetch(dag_id)
+        return self._study(dag) if dag else None
+
+
+@contextmanager
+def bench(
+    fetch: Callable[[str], Dag | None] = lambda dag_id: None, *, offline: bool = False, dialect: str | None = None
+) -> Iterator[Bench]:
+    warehouses = Warehouses(settings().connections, offline=offline, dialect=dialect)
+    try:
+        yield Bench(warehouses, fetch)
+    finally:
+        warehouses.close()

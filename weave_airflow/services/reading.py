@@ -1,0 +1,167 @@
+"""Renders and parses tasks' SQL, and finds their tables."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from weave_airflow.analysis.names import Session
+from weave_airflow.analysis.sql.commands import parse_search_path
+from weave_airflow.analysis.sql.quoting import without_strings
+from weave_airflow.analysis.sql.script import read_name, read_script
+from weave_airflow.analysis.sql.statement import Statement
+from weave_airflow.analysis.task_tables import Ledger, declared
+from weave_airflow.collect.templates import HIDDEN, Rendered, Renderer, Unrendered
+from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText
+from weave_airflow.model.finding import stable_id
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.study import Doubt, Fault, Objection, Study
+from weave_airflow.model.tables import Database, IndexedDag
+from weave_airflow.warehouse.connections import Warehouses
+from weave_airflow.warehouse.link import Link
+
+_PLACEHOLDER = re.compile(r"%%|%(?:\(\w+\))?s")
+_NO_DIALECT = "it names no connection that Weave can see, so its dialect is not known"
+_SECRET = "it uses a secret outside a string, and Weave does not put secrets in SQL"
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A statement, and where it came from. A table that an argument names has no source."""
+
+    statement: Statement
+    source: SqlText | None = None
+    # Values were left out or blank, so only a missing name is sure to be the SQL's own fault.
+    approximate: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ReadScript:
+    link: Link
+    database: Database
+    parts: tuple[Said | Fault | Doubt, ...]
+
+    def session(self) -> Session:
+        return Session(self.database, self.link.exists)
+
+
+class Reading:
+    def __init__(self, warehouses: Warehouses) -> None:
+        self._warehouses = warehouses
+        self._renderer = Renderer()
+        self._scripts: dict[tuple[str, str], tuple[ReadScript, ...]] = {}
+
+    def study(self, dag: Dag) -> Dag:
+        return replace(dag, tasks=tuple(replace(task, study=self._study(dag, task)) for task in dag.tasks))
+
+    def scripts(self, dag: Dag, task: Task) -> tuple[ReadScript, ...]:
+        key = (dag.dag_id, task.task_id)
+        if key not in self._scripts:
+            self._scripts[key] = tuple(self._read(dag, task, script) for script in task.work.scripts)
+        return self._scripts[key]
+
+    def _study(self, dag: Dag, task: Task) -> Study:
+        ledger, sent, known, volatile = Ledger(), list[str](), True, False
+        for script in self.scripts(dag, task):
+            session = script.session()
+            sent += [script.database.server, script.database.catalog, *script.database.search_path]
+            for part in script.parts:
+                if isinstance(part, Said):
+                    ledger.add(part.statement, session)
+                    sent.append(" ".join(part.statement.text.split()) or repr(part.statement))
+                    volatile |= part.statement.volatile
+                else:
+                    ledger.cannot_follow(part.reason if isinstance(part, Doubt) else "its SQL cannot be rendered")
+                    known = False
+        tables = ledger.close(task.work)
+        references = tuple(self._reference(dag, task, reference) for reference in task.work.references)
+        if references:
+            known = all(reference.dag_id and reference.request for reference in references)
+            sent = [repr(references)]
+        does_work = bool(sent and (tables.gap or tables.reads or tables.changes)) and HIDDEN not in "".join(sent)
+        return Study(tables, references, stable_id(*sent) if known and does_work else None, volatile)
+
+    def _render(self, dag: Dag, task: Task, text: str, params: Mapping[str, Any] | None) -> Rendered | Unrendered:
+        merged = None if params is None else {**task.params, **params}
+        return self._renderer.render(text, dag.dag_id, task.task_id, merged, task.work.includes)
+
+    def _name(self, dag: Dag, task: Task, text: str | None, params: Mapping[str, Any] | None) -> str | None:
+        rendered = self._render(dag, task, text, params) if text else None
+        return rendered.text if isinstance(rendered, Rendered) and HIDDEN not in rendered.text else None
+
+    def _reference(self, dag: Dag, task: Task, reference: Reference) -> Reference:
+        def name(text: str | None) -> str | None:
+            return self._name(dag, task, text, {}) or None
+
+        group = name(reference.group_id)
+        unknown = (None,) if reference.group_id and not group else ()
+        tasks = (*map(name, reference.task_ids), *unknown)
+        return Reference(reference.triggers, name(reference.dag_id), tasks, group, name(reference.request) or "")
+
+    def _read(self, dag: Dag, task: Task, script: Script) -> ReadScript:
+        given = (script.conn_id, script.database, script.search_path)
+        conn_id, name, path = found = [self._name(dag, task, text, script.params) for text in given]
+        link = self._warehouses.link(conn_id, name, script.dialect)
+        database = link.database
+        if path:
+            database = replace(database, search_path=parse_search_path(path), path_assumed=False)
+        lost = None
+        if any(text and not rendered for text, rendered in zip(given, found, strict=True)):
+            lost = Doubt("its connection or database is known only at run time")
+        elif database.dialect is None:
+            lost = Doubt(f'the dialect of its connection "{conn_id}" is not known' if conn_id else _NO_DIALECT)
+        parts: list[Said | Fault | Doubt] = []
+        for step in script.steps:
+            parts += self._parts(dag, task, script, step, lost or str(database.dialect))
+        return ReadScript(link, database, tuple(parts))
+
+    def _parts(
+        self, dag: Dag, task: Task, script: Script, step: SqlText | NoSql | NamedTable, dialect: str | Doubt
+    ) -> Iterator[Said | Fault | Doubt]:
+        if isinstance(step, NoSql):
+            yield Fault(Objection.SOURCE, step.reason) if step.broken else Doubt(step.reason)
+            return
+        if isinstance(step, NamedTable):
+            text = self._name(dag, task, step.name, script.params)
+            name = read_name(text, dialect) if text and isinstance(dialect, str) else None
+            unknown = dialect if isinstance(dialect, Doubt) else Doubt("one of its tables is known only at run time")
+            yield Said(declared(step.use, name)) if name else unknown
+            return
+        text = step.text.removeprefix("\ufeff").replace("\r\n", "\n")
+        rendered = self._render(dag, task, text, script.params) if step.templated else Rendered(text)
+        if isinstance(rendered, Unrendered):
+            fault = Fault(Objection.SOURCE, rendered.reason, file=step.file, line=rendered.line if step.file else None)
+            yield fault if rendered.broken else Doubt(rendered.reason)
+        elif isinstance(dialect, Doubt):
+            yield dialect
+        elif task.work.in_house and re.search(r"\{|%\(?\w|\$\{?[A-Za-z]\w*\b(?!\$)", without_strings(rendered.text)):
+            yield Doubt("its SQL has placeholders, which its in-house operator fills in as it runs")
+        else:
+            text = rendered.text
+            if script.has_parameters and dialect != "sqlite":
+                text = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else "NULL", text)
+            for statement in read_script(text, dialect):
+                hidden = HIDDEN in statement.text.lower()
+                if hidden and HIDDEN in without_strings(statement.text).lower():
+                    yield Doubt(_SECRET)
+                else:
+                    yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden)
+
+
+def index_entries(dags: Iterable[Dag]) -> dict[str, IndexedDag]:
+    """Of DAGs that have been studied."""
+    entries = {}
+    for dag in dags:
+        tables = {} if dag.stale else {task.task_id: task.study.tables for task in dag.tasks}
+        entries[dag.dag_id] = IndexedDag(
+            frozenset(dag.task_ids),
+            frozenset(group.group_id for group in dag.groups),
+            not (dag.stale or dag.unreadable),
+            frozenset(table.key for its in tables.values() for table in its.writes),
+            frozenset(table.key for its in tables.values() for table in its.drops | its.renames_away),
+            {table.key: task_id for task_id, its in sorted(tables.items()) for table in its.makes},
+            frozenset(name for its in tables.values() for name in its.objects),
+        )
+    return entries

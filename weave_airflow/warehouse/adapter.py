@@ -1,0 +1,44 @@
+"""What Weave asks of a database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from weave_airflow.analysis.sql.probes import Column
+from weave_airflow.model.study import Objection
+from weave_airflow.model.tables import Database
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 10
+LOCK_SECONDS = 1
+
+
+class UnavailableError(Exception):
+    """The database cannot be asked. The text ends the sentence "its database …", and holds no credential."""
+
+
+class LockedError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    objection: Objection
+    message: str
+    # The missing column or table, without its qualifier.
+    name: str | None = None
+    position: int | None = None
+
+
+class Adapter(Protocol):
+    def describe(self, database: Database) -> Database:
+        """With what only the server knows: its search path, and how it compares names."""
+
+    def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
+        """Has the server compile one statement, and not run it."""
+
+    def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
+        """The columns that a query would give, without running it. None if it does not compile."""
+
+    def close(self) -> None: ...

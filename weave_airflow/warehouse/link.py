@@ -1,0 +1,83 @@
+"""One connection's database, for the length of a check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from weave_airflow.analysis.sql.probes import Column
+from weave_airflow.model.study import Doubt
+from weave_airflow.model.tables import Database, Table
+from weave_airflow.warehouse.adapter import Adapter, LockedError, Refusal, UnavailableError
+
+T = TypeVar("T")
+
+# A table that stays locked would otherwise cost a wait for each statement that names it.
+_MOST_LOCK_WAITS = 10
+
+
+class DoubtError(Exception):
+    def __init__(self, doubt: Doubt) -> None:
+        self.doubt = doubt
+
+
+@dataclass
+class Link:
+    """A database, and either a way to ask it or the reason why there is none."""
+
+    conn_id: str | None
+    database: Database
+    asker: Adapter | Doubt
+    _lock_waits: int = 0
+    _tables: dict[Table, tuple[Column, ...] | None] = field(default_factory=dict)
+
+    def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
+        return self._ask(lambda adapter: adapter.prepare(sql, search_path))
+
+    def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
+        return self._ask(lambda adapter: adapter.columns(query, search_path))
+
+    def quoted(self, name: str) -> str:
+        # SQLite reads a double-quoted name that it cannot find as a string.
+        mark = '"' if self.database.dialect == "postgres" else "`"
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def columns_of(self, table: Table) -> tuple[Column, ...] | None:
+        """None if the database has no such table."""
+        if table not in self._tables:
+            name = ".".join(self.quoted(part) for part in (table.schema, table.name) if part)
+            self._tables[table] = self.columns(f"SELECT * FROM {name}", ())
+        return self._tables[table]
+
+    def exists(self, table: Table) -> bool | None:
+        try:
+            return self.columns_of(table) is not None
+        except DoubtError:
+            return None
+
+    def close(self) -> None:
+        if not isinstance(self.asker, Doubt):
+            with suppress(Exception):
+                self.asker.close()
+
+    def _ask(self, question: Callable[[Adapter], T]) -> T:
+        if isinstance(self.asker, Doubt):
+            raise DoubtError(self.asker)
+        try:
+            return question(self.asker)
+        except LockedError:
+            doubt = Doubt(f'a table on "{self.conn_id}" was locked', interrupted=True)
+            self._lock_waits += 1
+            give_up = self._lock_waits >= _MOST_LOCK_WAITS
+        except UnavailableError as error:
+            doubt, give_up = unavailable(self.conn_id, error), True
+        if give_up:
+            self.close()
+            self.asker = doubt
+        raise DoubtError(doubt)
+
+
+def unavailable(conn_id: str | None, error: UnavailableError) -> Doubt:
+    return Doubt(f'the database of "{conn_id}" {error}', interrupted=True)
