@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from typing import TextIO
 
@@ -10,6 +11,9 @@ from weave_airflow.services.check import CheckError, check_path
 
 
 def check(args: Namespace, out: TextIO) -> int:
+    # Airflow keeps two frames of an import error, which may not reach back to the DAG file's line.
+    os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH"] = "100"
+    os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACKS"] = "True"
     try:
         with quiet_airflow(), progress("Importing files") as loading, progress("Judging DAGs") as judging:
             checked = check_path(

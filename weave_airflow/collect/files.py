@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -52,7 +53,8 @@ def load_files(path: Path, root: Path | None = None, progress: Callable[[int, in
 def _importing_from(root: Path) -> Iterator[None]:
     """Projects import from the DAGs folder, and often from the folder above it and its plugins."""
     before, modules, bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
-    sys.path += [str(root), str(root.parent), str(root.parent / "plugins")]
+    added = [str(root), str(root.parent), str(root.parent / "plugins")]
+    sys.path += added
     sys.dont_write_bytecode = True
     try:
         yield
@@ -60,7 +62,9 @@ def _importing_from(root: Path) -> Iterator[None]:
         sys.path[:], sys.dont_write_bytecode = before, bytecode
         # A later load must see the project's modules as they are then.
         for name in set(sys.modules) - modules:
-            if re.match(rf"{re.escape(str(root))}/(?!.*site-packages)", vars(sys.modules[name]).get("__file__") or ""):
+            file = vars(sys.modules[name]).get("__file__") or ""
+            tops = (f"{folder}/{name.partition('.')[0]}" for folder in added)
+            if not name.startswith("weave_airflow") and file.startswith(tuple(tops)):
                 del sys.modules[name]
 
 
@@ -68,14 +72,21 @@ def _importing_from(root: Path) -> Iterator[None]:
 def _noting_lines(lines: dict[tuple[str, str, str], int]) -> Iterator[None]:
     """A task does not know where it was made, and a search of the text would miss those made in loops."""
     add_task = DAG.add_task
+    linecache.checkcache()
 
     def noting(dag: DAG, task: Any) -> None:
         add_task(dag, task)
         frame: FrameType | None = sys._getframe()
-        while frame and not frame.f_globals.get("__name__", "").startswith("unusual_prefix_"):
+        own = []
+        while frame:
+            if frame.f_globals.get("__name__", "").startswith("unusual_prefix_"):
+                own.append((frame.f_code.co_filename, frame.f_lineno))
             frame = frame.f_back
-        if frame:
-            lines.setdefault((frame.f_code.co_filename, dag.dag_id, task.task_id), frame.f_lineno)
+        # The line that spells the task's id, which may be the caller of a helper.
+        name = task.task_id.rpartition(".")[2]
+        spelling = (place for place in own if re.search(rf"\b{re.escape(name)}\b", linecache.getline(*place)))
+        if place := next(spelling, own[0] if own else None):
+            lines.setdefault((place[0], dag.dag_id, task.task_id), place[1])
 
     DAG.add_task = noting  # type: ignore[method-assign,assignment]
     try:

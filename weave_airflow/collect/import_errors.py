@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from pathlib import Path
 
 from airflow.sdk._shared.secrets_masker import redact
@@ -16,7 +17,7 @@ def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
     frames = re.findall(r'File "([^"]+)", line (\d+)', traceback)
     after_frames = traceback[traceback.rfind('File "') :] if frames else traceback
     raised = _RAISED.search(after_frames)
-    text = raised[1] if raised else traceback.strip().partition("\n")[0]
+    text = " ".join((after_frames[raised.start(1) :] if raised else traceback).split())
     lines = [int(line) for name, line in frames if name == str(file)]
     remedy = _remedy(text, after_frames, traceback, root)
     return ImportFailure(str(file), str(redact(text))[:300], lines[-1] if lines else None, remedy)
@@ -37,6 +38,8 @@ def _remedy(text: str, last_frame: str, traceback: str, root: Path) -> str | Non
         return f"it needs another version or an extra of an installed package ({text.partition(' (')[0][:150]})"
     if text.startswith("OperationalError") and "sqlalchemy" in traceback:
         return "it queries a database as it is imported, and that database is not here"
+    if text.startswith("SyntaxError: f-string") and sys.version_info < (3, 12):
+        return "it has an f-string that may be valid from Python 3.12. Run the check with the deployment's Python"
     if text.startswith("UnknownExecutorException"):
         return "it names an executor that is not configured here. Set [core] executor where the check runs"
     return None

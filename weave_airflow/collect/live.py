@@ -86,7 +86,8 @@ def _work(task: Any, files: _Files, own_maps: Mapping[str, OperatorMap]) -> Work
             if given is not None and name in given:
                 return _plain(given[name])
             value = _plain(task.partial_kwargs.get(name))
-            return AT_RUN_TIME if value is None and given is None and name in task.template_fields[:1] else value
+            # Any field that the partial call left out may come with the instance.
+            return AT_RUN_TIME if value is None and given is None and name in task.template_fields else value
 
         work = work_with(get)
         params = AT_RUN_TIME if given is None else _plain(given.get("params", {}))
@@ -198,8 +199,11 @@ class _Files:
         except UnicodeDecodeError:
             return NoSql(f'Its SQL file "{name}" is not UTF-8, so Airflow cannot read it.', broken=True)
         except (jinja2.TemplateNotFound, OSError):
-            if absent := [folder for folder in self._dag.template_searchpath or () if not Path(folder).is_dir()]:
-                return NoSql(f'its SQL file "{name}" may be in "{absent[0]}", which is not a folder here')
+            for folder in self._dag.template_searchpath or ():
+                if not Path(folder).is_dir():
+                    return NoSql(f'its SQL file "{name}" may be in "{folder}", which is not a folder here')
+                if Path(folder).name in ("tmp", "temp"):
+                    return NoSql(f'its SQL file "{name}" may be written to "{folder}" by an earlier task')
             return NoSql(f'Its SQL file "{name[-200:]}" does not exist where Airflow looks for it.', broken=True)
 
     def included_by(self, work: Work) -> dict[str, str]:

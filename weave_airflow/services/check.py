@@ -16,6 +16,7 @@ from weave_airflow.checks.configuration import CONFIGURATION
 from weave_airflow.checks.order import ORDER
 from weave_airflow.collect.files import Loaded, load_files
 from weave_airflow.collect.live import read_dag
+from weave_airflow.collect.sql_files import SqlFiles
 from weave_airflow.model.finding import FILE_PREFIX, Finding
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.tables import FileSearch, Index, IndexPart
@@ -53,7 +54,8 @@ def check_path(
     for source in loaded.dags:
         objects.setdefault(source.dag_id, source)
         files[source.dag_id].append(_shown(source.fileloc))
-    dags = [read_dag(source, config.operators) for source in objects.values()]
+    sql_files = SqlFiles()
+    dags = [sql_files.name_sources(read_dag(source, config.operators), source) for source in objects.values()]
     failures = {_shown(failure.file): failure for failure in loaded.failures}
     broken = [Dag(FILE_PREFIX + file, import_failure=replace(failure, file=file)) for file, failure in failures.items()]
 
@@ -101,8 +103,6 @@ def _located(finding: Finding, dag: DAG | None, loaded: Loaded) -> Finding:
         return finding
     task_id = finding.task_id or next(iter(dag.task_ids), "")
     place = {"file": _shown(dag.fileloc), "line": loaded.lines.get((dag.fileloc, dag.dag_id, task_id), 1)}
-    if named := finding.evidence.get("file"):
-        folders = [Path(dag.folder), *map(Path, dag.template_searchpath or ())] if finding.task_id else [Path()]
-        if file := next((folder / named for folder in folders if (folder / named).is_file()), None):
-            place = {"file": _shown(str(file.absolute())), "line": finding.evidence.get("line") or 1}
+    if file := finding.evidence.get("file"):
+        place = {"file": _shown(file), "line": finding.evidence.get("line") or 1}
     return replace(finding, evidence={**finding.evidence, **place})

@@ -205,10 +205,9 @@ class _TaskCompiler:
             self._judge_in_parts(statement, needed)
 
     def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:
-        spans = (name.span for name in needed)
-        for span in dict.fromkeys(spans):
-            if span:
-                self._probe(f"SELECT 1 FROM {statement.text[span[0] : span[1]]}", in_target=True)
+        for name in dict.fromkeys(needed):
+            parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
+            self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
         if all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects) and not statement.reads:
             return
         probes = probes_of(statement.text, self._dialect)

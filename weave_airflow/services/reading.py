@@ -23,6 +23,7 @@ from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.link import Link
 
 _PLACEHOLDER = re.compile(r"%%|%(?:\(\w+\))?s")
+_SPACES = re.compile(r"""('[^']*'|"[^"]*")|\s+""")
 _NO_DIALECT = "it names no connection that Weave can see, so its dialect is not known"
 _SECRET = "it uses a secret outside a string, and Weave does not put secrets in SQL"
 
@@ -70,7 +71,7 @@ class Reading:
             for part in script.parts:
                 if isinstance(part, Said):
                     ledger.add(part.statement, session)
-                    sent.append(" ".join(part.statement.text.split()) or repr(part.statement))
+                    sent.append(_SPACES.sub(_one_space, part.statement.text) or repr(part.statement))
                     volatile |= part.statement.volatile
                 else:
                     ledger.cannot_follow(part.reason if isinstance(part, Doubt) else "its SQL cannot be rendered")
@@ -148,6 +149,10 @@ class Reading:
                     yield Doubt(_SECRET)
                 else:
                     yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden)
+
+
+def _one_space(found: re.Match[str]) -> str:
+    return found[1] or " "
 
 
 def index_entries(dags: Iterable[Dag]) -> dict[str, IndexedDag]:

@@ -105,9 +105,9 @@ def _read(text: str, tokens: list[Token], dialect: str) -> Statement:
         if command := read_command(own, tokens, grammar):
             return command
         return read_tree(_parse(text, tokens, dialect), own, start, grammar)
-    except RecursionError:
-        return _not_understood(own, "its SQL is nested too deeply to parse", whole=False)
-    except Exception:  # noqa: BLE001
+    except Exception as error:  # noqa: BLE001
+        if "recursion depth" in str(error):
+            return _not_understood(own, "its SQL is nested too deeply to parse", whole=False)
         # Besides its own errors, the parser raises many kinds on syntax that it half knows.
         return _not_understood(own, "Weave's SQL parser could not read one of its statements", whole=True)
 

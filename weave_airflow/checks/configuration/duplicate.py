@@ -89,15 +89,15 @@ def _repeated_id(dag: Dag, search: FileSearch) -> Iterator[Problem | Unchecked]:
     elif files := search.suspected.get(dag.dag_id):
         yield Unchecked(f"{quoted(files)} all seem to define it, and one of them could not be imported to make sure")
     elif dag.bundle not in search.bundles:
-        yield Unchecked("its bundle's files could not be searched for a second DAG with its id", interrupted=True)
+        yield Unchecked("its bundle could not be searched for another DAG of its id", interrupted=True)
 
 
 RULE = DagRule(
     id="config.duplicate",
     title="Something listed twice",
     checks="That no two tasks of a DAG run the same SQL with the same operator and arguments, or trigger one DAG with "
-    "the same conf, with nothing changing their inputs in between. That no two sibling task groups have one label. That "
-    "no two files define one DAG id. Each duplicate is its own finding.",
+    "the same conf, with nothing changing their inputs in between. That no two sibling task groups have one label. "
+    "That no two files define one DAG id. Each duplicate is its own finding.",
     leaves_out="Tasks that are neither SQL nor triggers; sensors; SQL that touches no table, uses the clock or chance, "
     "feeds on its own output or is known only at run time; tasks on different branches or with different trigger "
     "rules. A scan finds a DAG id in two files when both spell it out, and imports just those files to make sure; "
