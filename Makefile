@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint docs pins
+.PHONY: setup demo test bench lint docs pins
 
 setup: .venv/installed
 
@@ -17,6 +17,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest $(ARGS)
+
+bench: setup
+	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && for benchmark in benchmarks/*_speed.py; do \
+		AIRFLOW_HOME=$$home $(BIN)/python -m benchmarks.$$(basename $$benchmark .py) || exit; done
 
 lint: setup
 	$(BIN)/ruff check .

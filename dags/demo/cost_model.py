@@ -49,6 +49,17 @@ with DAG("cost_model", description="Spreads each department's costs over the pro
     )
     [load_ledger(), load_hours()] >> product_costs
 
+with DAG("margin_report", description="Has not run yet, and would not work if it did.", tags=["demo"]):
+
+    def rebuild(table: str, query: str) -> SQLExecuteQueryOperator:
+        statements = [f"DROP TABLE IF EXISTS {table}", f"CREATE TABLE {table} AS {query}"]
+        return SQLExecuteQueryOperator(task_id=table, conn_id="warehouse", sql=statements)
+
+    # Nothing makes price_list wait for unit_costs, and the ledger has no column called region.
+    unit_costs = rebuild("unit_costs", "SELECT product, cost / 1000 AS unit_cost FROM product_costs")
+    price_list = rebuild("price_list", "SELECT product, unit_cost * 1.3 AS price FROM unit_costs")
+    by_region = rebuild("by_region", "SELECT region, sum(amount) AS amount FROM ledger GROUP BY region")
+
 with DAG("fx_rates", description="Loads the day's exchange rates.", tags=["demo"]):
 
     @task

@@ -11,22 +11,32 @@ HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="module")
-def airflow(postgres, tmp_path_factory):
+def warehouse(postgres):
+    name = postgres.new_database()
+    with postgres.connect(name) as connection:
+        connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
+    return name
+
+
+@pytest.fixture(scope="module")
+def airflow(postgres, warehouse, tmp_path_factory):
     config = {
         "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
         "database": {"sql_alchemy_conn": postgres.url(postgres.new_database())},
-        "weave": {"scan_schedule": "none", "shard_size": 8, "family_timeout_seconds": 25, "fallback_users": "ann"},
+        "weave": {"scan_schedule": "none", "shard_size": 12, "family_timeout_seconds": 30, "fallback_users": "ann"},
     }
     airflow = new_home(tmp_path_factory.mktemp("e2e"), config)
     shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
     (airflow.home / "config").mkdir()
     shutil.copy(HERE / "faults.py", airflow.home / "config" / "airflow_local_settings.py")
+    airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}"
+    airflow.env["AIRFLOW_VAR_API_PASSWORD"] = "hunter2"
     airflow.run("db", "migrate")
     command(airflow, "weave", "init")
     command(airflow, "python", HERE / "make_users.py", airflow.password)
     try:
         airflow.start()
-        airflow.sign_in("ann").wait_for_dags("weave", "nightly", "impostor")
+        airflow.sign_in("ann").wait_for_dags("weave", "nightly", "impostor", "sql_reader", "twice")
         yield airflow
     finally:
         airflow.stop()

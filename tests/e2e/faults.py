@@ -16,5 +16,5 @@ def _misbehave(context):
 
 
 def task_policy(task):
-    if task.dag_id == "weave" and task.task_id.startswith("check_"):
+    if task.dag_id == "weave" and task.task_id.startswith(("check_", "find_")):
         task.partial_kwargs["pre_execute"] = _misbehave

@@ -46,6 +46,8 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'noticed the DAG "fx_rates": Its last run failed .* 2 in a row',
         r'noticed the DAG "cost_model": .* "load_ledger" slowed most',
         r'noticed the task "load_invoices" in "vendor_invoices": It failed',
+        r'noticed the task "by_region" in "margin_report": .* no such column: region',
+        r'noticed the task "price_list" in "margin_report": It reads "unit_costs", and can run before',
     ):
         assert re.search(planted, output), output
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tests.support.homes import command, found
+from tests.support.homes import command, found, weave_json
 from weave_airflow.protocol import Shard
 
 pytestmark = pytest.mark.e2e
@@ -184,6 +184,41 @@ def test_a_scan_is_mapped_over_shards_and_shows_no_other_dag(airflow, ann):
     assert ann.wait_for_run("weave", run_id) == "success"
     assert ann.get(f"{path}/publish")["try_number"] == 2
     assert ann.get("/weave/report")["notices"] == []
+
+
+def test_a_scan_judges_sql_and_order_across_shards_as_one_process_does(airflow, ann):
+    assert Shard(0, 2).holds("sql_reader") != Shard(0, 2).holds("sql_source")
+    assert ann.run("weave") == "success"
+    report = ann.get("/weave/report")
+    problems = [f for f in found(report, answer="problem") if not f["rule"].startswith("runs.")]
+    assert [(f["rule"], f["dag_id"], f["task_id"]) for f in problems] == [
+        ("config.sql", "sql_reader", "long"),
+        ("order.missing", "sql_reader", "report"),
+        ("config.sql", "sql_reader", "secret"),
+        ("config.reference", "sql_reader", "wait"),
+        ("config.duplicate", "twice", None),
+    ]
+    assert problems[1]["evidence"]["ticked"]
+    assert found(report, dag_id="sql_reader", answer="unchecked", rule="config.sql") == []
+    logs = "".join(log.read_text() for log in (airflow.home / "logs" / "dag_id=weave").rglob("*.log"))
+    assert [word for word in ("hunter2", "sql_reader", "twice") if word in logs] == []
+    assert "hunter2" not in json.dumps(report)
+    assert "xxxx" not in json.dumps([ann.get(f"/api/v2/dags/sql_reader/{part}") for part in ("details", "tasks")])
+
+    def ids(document):
+        return {f["id"] for f in document["findings"] if not f["rule"].startswith("runs.")}
+
+    assert ids(weave_json(airflow, "scan", "--at", report["generated_at"], status=1)) == ids(report)
+
+
+def test_when_a_shards_tables_are_not_found_nothing_is_ticked_or_cleared(airflow, ann):
+    ann.run("weave")
+    [reference] = found(ann.get("/weave/report"), rule="config.reference", answer="problem")
+    ann.run("weave", crash=["find_tables", int(Shard(1, 2).holds("sql_source"))])
+    report = ann.get("/weave/report", dag_id="sql_reader")
+    assert [f["evidence"]["ticked"] for f in found(report, rule="order.missing", answer="problem")] == [False]
+    assert [f["answer"] for f in found(report, task_id="load", rule="config.sql")] == ["unchecked"]
+    assert found(report, id=reference["id"])
 
 
 @pytest.mark.parametrize("fault", ["crash", "hang"])

@@ -26,6 +26,7 @@ from weave_airflow.services.check import CheckError, check_path
         ("from airflow.models import Variable; Variable.get('env')", "unchecked", "AIRFLOW_VAR_ENV"),
         ("from airflow.sdk import BaseHook; BaseHook.get_connection('crm')", "unchecked", "AIRFLOW_CONN_CRM"),
         ("import airflow.providers.absent.operators", "unchecked", "Install it"),
+        ("try:\n    import absent\nexcept Exception:\n    raise ImportError('ours')", "unchecked", '"absent"'),
         ("import os; os.environ['BUCKET_NAME']", "unchecked", "BUCKET_NAME"),
     ],
 )

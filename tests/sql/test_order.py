@@ -30,6 +30,8 @@ CASES = {
     "appending tasks are unticked": (APPENDS, "", ["a > b"]),
     "a path through an empty task is an order": (APPENDS, "a >> EmptyOperator(task_id='e') >> b", []),
     "the wrong way round": (APPENDS, "b >> a", ["b < a"]),
+    "a query before the write": ({"a": APPENDS["a"], "b": "SELECT count(*) FROM daily"}, "b >> a", ["b < a"]),
+    "a guard that compares new with old": ({"a": APPENDS["a"], "b": "TABLE daily EXCEPT TABLE feed"}, "b >> a", []),
     "replacing tasks are ticked": (PLAIN, "", ["a > b*"]),
     "truncating and refilling is replacing": (
         {"a": "TRUNCATE t; INSERT INTO t SELECT * FROM feed", "b": "DELETE FROM u; INSERT INTO u SELECT * FROM t"},

@@ -41,7 +41,10 @@ def find_order(dag: Dag, index: Index) -> Ordering:
     backwards = []
     for pair in sorted(_pairs(dag, index)):
         if graph.precedes(pair.reader, pair.writer):
-            backwards.append(pair)
+            reader, writer = (graph.tasks[task_id].study.tables for task_id in (pair.reader, pair.writer))
+            # A query that compares the new rows with the old is a guard, and belongs before the write.
+            if reader.changes or not reader.reads & writer.reads - {pair.table}:
+                backwards.append(pair)
         elif graph.precedes(pair.writer, pair.reader):
             continue
         elif graph.on_different_branches(pair.writer, pair.reader):

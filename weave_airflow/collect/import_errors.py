@@ -14,13 +14,20 @@ _RAISED = re.compile(r"^(?:[a-z_][\w.]*\.)?([A-Z]\w*(?::.*)?)$", re.MULTILINE)
 
 
 def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
-    frames = re.findall(r'File "([^"]+)", line (\d+)', traceback)
-    after_frames = traceback[traceback.rfind('File "') :] if frames else traceback
-    raised = _RAISED.search(after_frames)
-    text = " ".join((after_frames[raised.start(1) :] if raised else traceback).split())
-    lines = [int(line) for name, line in frames if name == str(file)]
-    remedy = _remedy(text, after_frames, traceback, root)
-    return ImportFailure(str(file), str(redact(text))[:300], lines[-1] if lines else None, remedy)
+    # A file may catch the error that says what is lacking, and raise one of its own.
+    chain = re.split(r"\n(?:During handling of the above exception|The above exception was the direct).*\n", traceback)
+    errors = [_raised(part) for part in chain]
+    remedies = (_remedy(text, last_frame, traceback, root) for text, last_frame in errors)
+    lines = [int(line) for name, line in re.findall(r'File "([^"]+)", line (\d+)', traceback) if name == str(file)]
+    text = str(redact(errors[-1][0]))[:300]
+    return ImportFailure(str(file), text, lines[-1] if lines else None, next(filter(None, remedies), None))
+
+
+def _raised(traceback: str) -> tuple[str, str]:
+    """The error, and the frame that it came from."""
+    last_frame = traceback[max(traceback.rfind('File "'), 0) :]
+    raised = _RAISED.search(last_frame)
+    return " ".join((last_frame[raised.start(1) :] if raised else traceback).split()), last_frame
 
 
 def _remedy(text: str, last_frame: str, traceback: str, root: Path) -> str | None:

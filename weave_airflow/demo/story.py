@@ -30,7 +30,7 @@ def prepare(airflow: LocalAirflow) -> None:
 
 
 def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
-    admin.wait_for_dags("weave", *PIPELINES)
+    admin.wait_for_dags("weave", "margin_report", *PIPELINES)
     for day in range(1, DAYS + 1):
         _deliver_files(airflow.home / "inbox", day)
         runs = {dag_id: admin.trigger(dag_id) for dag_id in PIPELINES}

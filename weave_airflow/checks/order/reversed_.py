@@ -21,7 +21,8 @@ RULE = DagRule(
     id="order.reversed",
     title="Task runs before its table is written",
     checks="That no dependency puts a table's reader before its writer.",
-    leaves_out="The same as `order.missing`.",
+    leaves_out="The same as `order.missing`; and a task that writes nothing and reads both the table and its "
+    "writer's source, since that compares the new rows with the old.",
     advice="Turn the dependency round; Weave never removes one. If the task is meant to read the previous run's rows, "
     "as when it fetches a watermark, mark the finding read.",
     judge=judge,
