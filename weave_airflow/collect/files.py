@@ -19,6 +19,8 @@ from airflow.utils.file import list_py_file_paths
 from weave_airflow.collect.import_errors import explain
 from weave_airflow.model.definition import ImportFailure
 
+_WORD = re.compile(r"[\w-]+")
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -84,7 +86,7 @@ def _noting_lines(lines: dict[tuple[str, str, str], int]) -> Iterator[None]:
             frame = frame.f_back
         # The line that spells the task's id, which may be the caller of a helper.
         name = task.task_id.rpartition(".")[2]
-        spelling = (place for place in own if re.search(rf"\b{re.escape(name)}\b", linecache.getline(*place)))
+        spelling = (place for place in own if name in _WORD.findall(linecache.getline(*place)))
         if place := next(spelling, own[0] if own else None):
             lines.setdefault((place[0], dag.dag_id, task.task_id), place[1])
 

@@ -1,0 +1,75 @@
+"""What a task's tables held when it finished."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from weave_airflow.model.tables import TaskTables
+
+# These two limit the comparison of spread alone. Rows and empty values are still counted.
+MOST_SPREAD_ROWS = 5_000_000
+MOST_SPREAD_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Sketch:
+    """A decimal column's finite values at the fractions that `analysis.spread.grid(len(values))` gives."""
+
+    # How many values they were picked from: all, or a sample.
+    count: int
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """One version of a table. A column with no finite value has no sketch."""
+
+    rows: int
+    sketches: Mapping[str, Sketch] = field(default_factory=dict)
+    # Why there are no sketches, to follow the table's name: "held more than 5,000,000 rows".
+    gap: str | None = None
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnCount:
+    name: str
+    type: str
+    nulls: int
+    decimal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    rows: int
+    columns: tuple[ColumnCount, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TableState:
+    # Stands for the table's key, which names a host.
+    id: str
+    label: str
+    taken_at: datetime
+    counts: Counts | None = None
+    after: Spread | None = None
+    # None where it was not looked at first. A table that did not exist had no rows.
+    before: Spread | None = None
+    # Why there are no counts, to follow the table's name: "was locked".
+    gap: str | None = None
+    restricted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    """Of one task in one run."""
+
+    tables: tuple[TableState, ...] = ()
+    # What measuring added to the task's time.
+    seconds: float = 0.0
+    # The tables of the SQL that its hooks sent.
+    observed: TaskTables | None = None
+    # Why it may have written other tables too.
+    gap: str | None = None
