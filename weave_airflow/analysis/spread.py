@@ -33,6 +33,19 @@ def ranks(count: int, points: int) -> list[int]:
     return [max(1, math.ceil(fraction * count)) for fraction in grid(points)]
 
 
+def compact(sketch: Sketch) -> Sketch:
+    """Seven digits, where that moves a value a negligible part of the way to its neighbours.
+
+    A repeated value stays whole: it must equal itself in the other version.
+    """
+    values = (-math.inf, *sketch.values, math.inf)
+    kept = []
+    for low, value, high in zip(values, values[1:], values[2:], strict=False):
+        short = float(f"{value:.7g}")
+        kept.append(short if abs(short - value) < min(value - low, high - value) / 1000 else value)
+    return Sketch(sketch.count, tuple(kept))
+
+
 @dataclass(frozen=True, slots=True)
 class Shift:
     # The population stability index over ten quantile bins of the earlier version.

@@ -1,0 +1,62 @@
+"""What measuring asks of a SQL engine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from weave_airflow.model.measurement import Sketch
+from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.gauge import Budget
+
+MISSING = "did not exist when the task ended"
+LOCKED = "was locked"
+DENIED = "may not be read by the task's connection"
+NOT_A_TABLE = "is a view, or is stored elsewhere"
+
+# NaN and both infinities fail it.
+FINITE = "BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308"
+
+
+def quoted(*parts: str, mark: str = '"') -> str:
+    return ".".join(mark + part.replace(mark, mark * 2) + mark for part in parts if part)
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    # Its name, quoted.
+    sql: str
+    type: str
+    # Where the type does not say, an aggregate that does.
+    decimal: bool | str
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """What the catalogue says of a table."""
+
+    # Its name, quoted.
+    sql: str
+    fields: tuple[Field, ...]
+    estimated_rows: float = 0
+
+
+class Engine(Protocol):
+    """One open connection. It raises UnmeasuredError, and holds no lock between two calls."""
+
+    # On fast hardware, so that only a hopeless count is skipped.
+    cells_per_second: float
+
+    def layout(self, table: Table, budget: Budget) -> Layout | None:
+        """None if the table does not exist."""
+
+    def rows(self, query: str, budget: Budget) -> Sequence[Sequence[Any]]: ...
+
+    def sketches(
+        self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
+    ) -> Mapping[str, Sketch]:
+        """From that share of the rows, picked one by one, and the same ones every time."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,48 @@
+"""From an Airflow connection's id to the gauge of its engine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from airflow.sdk import Connection
+
+from weave_airflow.warehouse.connections import _DIALECTS, _file
+from weave_airflow.warehouse.gauge import Gauge, UnmeasuredError
+from weave_airflow.warehouse.gauges.pushdown import PushdownGauge, reasons_only
+
+_MEASURED_UNASKED = ("postgres", "mysql", "sqlite", "duckdb")
+
+
+def open_gauge(conn_id: str, database: str | None, allowed: Sequence[str]) -> Gauge:
+    """`allowed` is [weave] connections. Nothing connects until the gauge is asked about a table."""
+    named = any(fnmatchcase(conn_id, pattern) for pattern in allowed)
+    unnamed = UnmeasuredError(f'is on the connection "{conn_id}", which [weave] connections does not name')
+    if allowed and not named:
+        raise unnamed
+    try:
+        connection = Connection.get(conn_id)
+    except Exception:  # noqa: BLE001
+        raise UnmeasuredError(f'is on the connection "{conn_id}", which could not be looked up') from None
+    dialect = _DIALECTS.get((connection.conn_type or "").lower())
+    if dialect not in _MEASURED_UNASKED and not named:
+        raise unnamed
+    with reasons_only():
+        try:
+            return _gauge(dialect, connection, database, named=named)
+        except ImportError:
+            needed = f"the extra weave-airflow[{dialect}]" if dialect in _MEASURED_UNASKED else "its provider"
+            raise UnmeasuredError(f"cannot be measured without {needed}") from None
+
+
+def _gauge(dialect: str | None, connection: Connection, database: str | None, *, named: bool) -> Gauge:
+    if dialect == "postgres":
+        from weave_airflow.warehouse.gauges.postgres import PostgresEngine
+
+        return PushdownGauge(lambda: PostgresEngine(connection, database))
+    if dialect == "sqlite":
+        from weave_airflow.warehouse.gauges.sqlite import SqliteEngine
+
+        path = _file(connection)
+        return PushdownGauge(lambda: SqliteEngine(path) if path.exists() else None)
+    raise UnmeasuredError("is on an engine that Weave cannot measure")

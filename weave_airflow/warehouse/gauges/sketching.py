@@ -1,0 +1,54 @@
+"""Which rows a table's sketches are taken from, and within what limits."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+
+from weave_airflow.analysis.spread import SAMPLE_ROWS, compact, points_for
+from weave_airflow.model.measurement import MOST_SPREAD_ROWS, MOST_SPREAD_SECONDS, Sketch, Spread
+from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
+from weave_airflow.warehouse.gauges.engine import Engine, Field, Layout
+
+# The engine holds a sample of each in memory at once.
+_COLUMNS_A_QUERY = 32
+# A column that is mostly empty is sampled again, this many times as densely or a power of it.
+_DENSER = 3
+
+
+def spread(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, budget: Budget) -> Spread:
+    """A failure becomes a gap, so that the counts are not lost."""
+    if not rows or not fields:
+        return Spread(rows)
+    if rows > MOST_SPREAD_ROWS:
+        return Spread(rows, gap=f"held more than {MOST_SPREAD_ROWS:,} rows")
+    started, left = time.monotonic(), 0.0
+    try:
+        left = budget.left()
+        sketches = _sketches(engine, layout, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
+    except UnmeasuredError as error:
+        if error.restricted:
+            raise
+        too_slow = str(error) == OUT_OF_TIME and left > MOST_SPREAD_SECONDS
+        gap = f"took more than {MOST_SPREAD_SECONDS} seconds to compare" if too_slow else str(error)
+        return Spread(rows, gap=gap, seconds=time.monotonic() - started)
+    return Spread(rows, sketches, seconds=time.monotonic() - started)
+
+
+def _sketches(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, budget: Budget) -> dict[str, Sketch]:
+    points = points_for(len(fields))
+    sketches: dict[str, Sketch] = {}
+    waiting = {0: list(fields)}
+    while waiting:
+        density = min(waiting)
+        group, share = waiting.pop(density), min(1.0, SAMPLE_ROWS * _DENSER**density / rows)
+        for start in range(0, len(group), _COLUMNS_A_QUERY):
+            sketches |= engine.sketches(layout, group[start : start + _COLUMNS_A_QUERY], share, points, budget)
+        for field in group if share < 1 else ():
+            found = sketches[field.name].count if field.name in sketches else 0
+            if found < SAMPLE_ROWS / 2:
+                steps = math.ceil(math.log(SAMPLE_ROWS / 2 / max(found, 1), _DENSER))
+                every_row = math.ceil(math.log(rows / SAMPLE_ROWS, _DENSER) + 1e-9)
+                waiting.setdefault(min(density + steps, every_row), []).append(field)
+    return {field.name: compact(sketches[field.name]) for field in fields if field.name in sketches}
