@@ -46,10 +46,15 @@ class Postgres:
         own.extra = json.dumps(
             connection.extra_dejson | {"connect_timeout": CONNECT_SECONDS, "client_encoding": "UTF8"}
         )
-        hook = PostgresHook(connection.conn_id, database=database)
-        hook.connection = own
+
+        # The hook ignores an assignment to its connection.
+        class Hook(PostgresHook):
+            @classmethod
+            def get_connection(cls, conn_id: str) -> Connection:
+                return own
+
         try:
-            opened: Any = hook.get_conn()
+            opened: Any = Hook(connection.conn_id, database=database).get_conn()
         except psycopg.Error:
             raise UnavailableError("could not be reached, or refused the login") from None
         self._connection = opened
@@ -118,7 +123,8 @@ class Postgres:
         missing = _MISSING.match(message)
         if objection is Objection.TABLE and not missing:
             objection = Objection.MEANING
-        if "multiple commands" in message:
+        # A task may add the constraint first, and a stand-in has none.
+        if "multiple commands" in message or message.startswith("constraint "):
             objection = Objection.UNSURE
         # Its quotation would run to the end of the statement.
         message = re.sub(r"^(unterminated .*?) at or near .*", r"\1", message, flags=re.DOTALL)
