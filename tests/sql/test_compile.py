@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import closing
 
 import pytest
@@ -46,6 +47,9 @@ SCRIPTS = [
     "CREATE TABLE t AS WITH c AS (SELECT id FROM feed) SELECT id FROM c; SELECT id FROM t UNION SELECT id FROM feed",
     "DROP TABLE sales; CREATE TABLE sales (k integer); INSERT INTO sales SELECT id FROM feed",
     "BEGIN; DELETE FROM sales; COMMIT",
+    "ALTER TABLE sales RENAME COLUMN AMT TO x; SELECT x FROM sales",
+    "ALTER TABLE sales DROP COLUMN AMT; INSERT INTO sales SELECT id, day FROM feed",
+    "CREATE TABLE t AS SELECT * FROM feed WHERE 1 = 0; SELECT amt FROM t",
     "SELECT id, FROM sales",
     "SELEC id",
     "SELECT nope FROM sales",
@@ -93,6 +97,11 @@ ONLY_ON = {
         "DELETE FROM t USING feed WHERE feed.id = t.id",
         "CREATE SCHEMA mart; SET search_path TO mart, public; CREATE TABLE m AS SELECT * FROM feed; SELECT amt FROM m",
         "LOCK TABLE sales; TRUNCATE sales; ANALYZE sales; COMMENT ON TABLE sales IS 'a; b'; SELECT $$;$$",
+        "CREATE TABLE t AS ((SELECT id FROM feed) UNION (SELECT id FROM sales)) UNION SELECT 1 AS z; SELECT id FROM t",
+        "CREATE TABLE t (Émile int); SELECT Émile FROM t",
+        "CREATE TEMP TABLE w ON COMMIT DROP AS TABLE feed; INSERT INTO sales TABLE w; SELECT id FROM ONLY w",
+        "CREATE TEMP TABLE w ON COMMIT DROP AS TABLE feed; SELECT nope FROM w",
+        "CREATE TABLE t AS TABLE feed; INSERT INTO t (id) OVERRIDING SYSTEM VALUE SELECT id FROM feed",
     ],
     "mysql": [
         "SELECT * FROM sales WHERE amt == 1",
@@ -101,6 +110,12 @@ ONLY_ON = {
         "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(amt)",
         "UPDATE sales s JOIN feed f ON f.id = s.id SET s.amt = f.amt",
         "CREATE TABLE `a b` LIKE sales; RENAME TABLE `a b` TO c; SELECT amt FROM c",
+        "CREATE TABLE t SELECT id AS k FROM feed WHERE id IN (SELECT id FROM sales); SELECT k FROM t",
+        "CREATE TABLE t SELECT nope FROM feed",
+        "INSERT INTO sales (id, amt) VALUES (4, id * 2); INSERT INTO sales SET id = 5, amt = id",
+        "UPDATE LOW_PRIORITY IGNORE sales SET amt = 1; DELETE QUICK FROM sales WHERE id = 1",
+        "DELETE FROM sales WHERE day < UTC_DATE OR day < UTC_TIMESTAMP",
+        "SET @d = '2026-01-01'; SELECT max(id) INTO @n FROM feed; DELETE FROM sales WHERE id > @n AND day = @d",
     ],
     "sqlite": ["INSERT OR REPLACE INTO sales SELECT * FROM FEED", "PRAGMA foreign_keys = ON; SELECT 1"],
 }
@@ -148,6 +163,86 @@ def test_a_script_is_a_problem_exactly_when_running_it_fails(project, warehouse)
         if answer != ("problem" if fails_for_real(warehouse, script, number) else "clean"):
             wrong[script] = [f"{f.answer}: {f.text}" for f in findings]
     assert wrong == {}
+
+
+# These work, and Weave cannot always tell that they do.
+WORKING = {
+    "postgres": [
+        "CREATE TABLE o (z int); CREATE TABLE t (LIKE sales, LIKE o); SELECT z FROM t",
+        "CREATE TABLE t (id serial); SELECT setval('t_id_seq', 1); SELECT pg_total_relation_size('t')",
+        "CREATE SEQUENCE s; INSERT INTO sales (id) SELECT nextval('s'); SELECT last_value FROM s",
+        "ALTER TABLE sales ADD CONSTRAINT u UNIQUE (day); "
+        "INSERT INTO sales (id) VALUES (1) ON CONFLICT ON CONSTRAINT u DO NOTHING",
+        "ALTER TABLE sales ENABLE ROW LEVEL SECURITY, ADD COLUMN n int; SELECT n FROM sales",
+        "CREATE TABLE t AS TABLE feed; WITH t AS (SELECT 1 AS k) UPDATE t SET amt = 1 WHERE id = 1",
+        "SET datestyle = 'DMY'; SELECT * FROM sales WHERE day = '31/01/2026'",
+    ],
+    "mysql": ["""SET sql_mode = 'ANSI_QUOTES'; SELECT "id" FROM "sales" """],
+    "sqlite": [
+        "EXPLAIN SELECT id FROM feed",
+        "CREATE TABLE t (a integer); ANALYZE t; SELECT * FROM feed WHERE id IN t",
+        "CREATE TABLE t (a integer PRIMARY KEY AUTOINCREMENT); DELETE FROM sqlite_sequence",
+    ],
+}
+
+
+def test_a_script_that_works_is_never_a_problem(project, warehouse):
+    for number, script in enumerate(WORKING[warehouse.dialect]):
+        assert not fails_for_real(warehouse, script, number)
+        assert [f.text for f in project.tasks(a=script).said("config.sql") if f.answer == "problem"] == []
+
+
+def test_a_column_that_an_unfollowed_or_parallel_task_may_add_is_unchecked(project, pg):
+    project.tasks(
+        "block >> [after_block, other_table]; [one, two] >> both",
+        block="DO $$ BEGIN ALTER TABLE sales ADD COLUMN n int; END $$",
+        after_block="SELECT n FROM sales",
+        other_table="SELECT nope FROM feed",
+        one="ALTER TABLE feed ADD COLUMN a int",
+        two="ALTER TABLE feed ADD COLUMN b int",
+        both="SELECT a, b FROM feed",
+    )
+    assert_verdicts(
+        project, block="unchecked", after_block='unchecked: "block"', other_table="problem", both="unchecked"
+    )
+
+
+def test_a_name_that_a_run_would_spell_otherwise_is_unchecked(project, pg):
+    project.write(
+        """
+        sql("month", "SELECT * FROM sales_{{ logical_date.strftime('%b') }}")
+        sql("column", "SELECT m{{ logical_date.month }} FROM sales")
+        sql("schema", "SELECT * FROM y{{ logical_date.year }}.sales")
+        sql("unset", "SELECT * FROM {{ params.get('t') }}", params={"t": Param(None)})
+        sql("empty", "SELECT * FROM sales WHERE id IN ({{ params.get('ids') | join(',') }})", params={"ids": []})
+        sql("blank", "SELECT * FROM sales_{{ params.t }}", params={"t": ""})
+        sql("fixed", "SELECT * FROM {{ params.t }} WHERE day = '{{ ds }}'", params={"t": "sales_2020"})
+        """
+    )
+    dated = dict.fromkeys(("month", "column", "schema"), "unchecked: date")
+    assert_verdicts(project, fixed="problem", **dated, **dict.fromkeys(("unset", "empty", "blank"), "unchecked"))
+
+
+def test_a_transfer_is_judged_where_its_hook_params_lead(project, pg):
+    pg.run("CREATE SCHEMA src", "CREATE TABLE src.t (id int)")
+    project.write(
+        """
+        from airflow.providers.common.sql.operators.generic_transfer import GenericTransfer
+        GenericTransfer(task_id="a", sql="SELECT id FROM t", source_conn_id="wh", destination_conn_id="wh",
+            destination_table="sales", source_hook_params={"options": "-c search_path=src"})
+        """
+    )
+    assert_verdicts(project)
+
+
+def test_a_string_stays_out_of_a_finding_however_it_is_quoted(project, warehouse):
+    scripts = {
+        "postgres": ["SELECT 'C:\\', 'sesame' FROM nope", "SELECT 'sesame''s'::int", "SELECT $k$sesame$k$::int"],
+        "mysql": ["SELECT 1 # sesame\n FROM nope", """SELECT "it's", 'sesame' FROM nope"""],
+        "sqlite": ["SELECT 'C:\\', 'sesame' FROM nope", """SELECT 1 AS "it's", 'sesame' FROM nope"""],
+    }[warehouse.dialect]
+    findings = project.tasks(**{f"t{n}": script for n, script in enumerate(scripts)}).said("config.sql")
+    assert [(f.answer, "sesame" in repr(f)) for f in findings] == [("problem", False)] * len(scripts)
 
 
 def test_a_finding_names_the_statement_the_column_and_the_clause(project, pg):
@@ -290,7 +385,9 @@ def test_a_server_that_says_nothing_is_unchecked_and_offline_it_is_not_called(pr
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+        started = time.monotonic()
         assert_verdicts(project, a="unchecked: could not be reached", b="unchecked: could not be reached")
+        assert time.monotonic() - started < 60
 
 
 def test_a_missing_privilege_is_unchecked(project, pg, monkeypatch):

@@ -87,6 +87,28 @@ CASES = {
     "a table that is deleted from": (APPENDS | {"c": "DELETE FROM daily WHERE day < now()"}, "", []),
     "a table that is dropped": (APPENDS | {"c": "DROP TABLE daily"}, "", []),
     "a view": ({"a": "CREATE OR REPLACE VIEW v AS SELECT * FROM feed", "b": rebuild("u", "v")}, "", []),
+    "defining a view reads no rows": ({"a": APPENDS["a"], "b": "CREATE VIEW v AS TABLE daily"}, "b >> a", []),
+    "but needs the table to exist": ({"a": rebuild("t", "feed"), "b": "CREATE VIEW v AS TABLE t"}, "", ["a > b"]),
+    "an empty copy reads no rows": (
+        {"a": APPENDS["a"], "b": rebuild("x", "daily WHERE 1 = 0"), "c": rebuild("y", "daily LIMIT 0")},
+        "[b, c] >> a",
+        [],
+    ),
+    "an incremental load stages what its target lacks": (
+        {
+            "a": rebuild("s", "feed WHERE d > (SELECT max(d) FROM t)"),
+            "b": rebuild("u", "s"),
+            "c": "INSERT INTO t TABLE u",
+        },
+        "a >> b >> c",
+        ["unchecked"],
+    ),
+    "a sensor waits by itself": (
+        {"a": APPENDS["a"]},
+        "from airflow.providers.common.sql.sensors.sql import SqlSensor\n"
+        "SqlSensor(task_id='s', conn_id='wh', sql='SELECT count(*) FROM daily')",
+        [],
+    ),
     "creating it empty is not writing it": (APPENDS | {"c": "CREATE TABLE IF NOT EXISTS daily (n int)"}, "", ["a > b"]),
     "each reads the other's": ({"a": rebuild("t", "u"), "b": rebuild("u", "t")}, "", ["unchecked"]),
     "a cycle through existing dependencies": (

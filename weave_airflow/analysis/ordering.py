@@ -43,7 +43,11 @@ def find_order(dag: Dag, index: Index) -> Ordering:
         if graph.precedes(pair.reader, pair.writer):
             reader, writer = (graph.tasks[task_id].study.tables for task_id in (pair.reader, pair.writer))
             # A query that compares the new rows with the old is a guard, and belongs before the write.
-            if reader.changes or not reader.reads & writer.reads - {pair.table}:
+            if not reader.changes and reader.reads & writer.reads - {pair.table}:
+                continue
+            if _feeds(pair.reader, pair.writer, graph):
+                gaps.append(f'"{pair.reader}" and "{pair.writer}" would each have to wait for the other')
+            else:
                 backwards.append(pair)
         elif graph.precedes(pair.writer, pair.reader):
             continue
@@ -67,17 +71,33 @@ def find_order(dag: Dag, index: Index) -> Ordering:
 
 def _pairs(dag: Dag, index: Index) -> Iterator[Pair]:
     """Each reader with the writer of its table, where the table has one writer anywhere and nothing here clears it."""
-    writers: dict[Table, list[str]] = defaultdict(list)
+    writers: dict[Table, list[Task]] = defaultdict(list)
     cleared: set[Table] = set()
     for task in dag.tasks:
         cleared |= task.study.tables.clears | task.study.tables.drops
         for table in task.study.tables.writes:
-            writers[table].append(task.task_id)
+            writers[table].append(task)
     for task in dag.tasks:
-        for table in task.study.tables.reads - cleared:
-            has_one_writer = len(writers[table]) == 1 and not index.is_written_outside(table, dag.dag_id)
-            if has_one_writer and writers[table] != [task.task_id]:
-                yield Pair(writers[table][0], task.task_id, table)
+        tables = task.study.tables
+        # A sensor waits for its rows by itself.
+        for table in () if task.is_sensor else tables.reads - cleared:
+            if len(writers[table]) != 1 or index.is_written_outside(table, dag.dag_id):
+                continue
+            [writer] = writers[table]
+            # Defining a view or an empty copy needs the table to exist, and not its rows.
+            needs_writer = tables.writes or not tables.makes or table in writer.study.tables.makes
+            if writer is not task and needs_writer:
+                yield Pair(writer.task_id, task.task_id, table)
+
+
+def _feeds(first: str, last: str, graph: Graph) -> bool:
+    """Whether what one task writes reaches a later one, as when an incremental load stages what is new."""
+    reached = set(graph.tasks[first].study.tables.writes)
+    for task_id in graph.ancestors(last) if reached else ():
+        tables = graph.tasks[task_id].study.tables
+        if graph.precedes(first, task_id) and tables.reads & reached:
+            reached |= tables.writes
+    return bool(graph.tasks[last].study.tables.reads & reached)
 
 
 def _unfollowed(dag: Dag) -> Iterator[str]:
@@ -100,6 +120,7 @@ def _shared_names(dag: Dag, graph: Graph) -> Iterator[str]:
         for table in task.study.tables.reads
         for writer, other in written.get((table.server, table.name), ())
         if other != table and (table.assumed or other.assumed) and writer != task.task_id
+        if table.catalog == other.catalog or not (table.catalog and other.catalog)
         if not graph.precedes(writer, task.task_id)
     }
     for name in sorted(names):

@@ -25,6 +25,8 @@ def declared(use: Use, name: Name) -> Statement:
 class Ledger:
     def __init__(self) -> None:
         self._reads: set[Table] = set()
+        self._borrows_columns: set[Table] = set()
+        self._views: dict[Table, set[Table]] = {}
         self._uses: dict[Table, Use] = {}
         # Nothing that was in them before the task is left.
         self._emptied: set[Table] = set()
@@ -41,12 +43,16 @@ class Ledger:
 
     def add(self, statement: Statement, session: Session) -> None:
         self.cannot_follow(statement.gap)
-        self._reads |= {session.resolve(name) for name in statement.reads} - self._emptied
+        named = {session.resolve(name) for name in statement.reads}
+        named = named.union(*(self._views.get(table, ()) for table in named)) - self._emptied
+        (self._borrows_columns if statement.columns_only else self._reads).update(named)
         for effect, (table, renamed) in zip(statement.effects, session.step(statement), strict=True):
             if renamed:
                 self._rename(table, renamed)
             else:
                 self._apply(effect, table)
+            if effect.action is Action.CREATE_VIEW:
+                self._views[table] = named
         if statement.creates_object:
             self._objects.add(statement.creates_object)
         if session.ambiguous:
@@ -99,8 +105,10 @@ class Ledger:
         def used(use: Use) -> frozenset[Table]:
             return lasting({table for table, its in self._uses.items() if its is use})
 
+        # Beside a write, they would pass for its sources.
+        borrowed = set() if used(Use.REPLACES) or used(Use.APPENDS) else self._borrows_columns
         return TaskTables(
-            lasting(self._reads | inlets | set(self._moved.values())),
+            lasting(self._reads | borrowed | inlets | set(self._moved.values())),
             used(Use.REPLACES),
             used(Use.APPENDS),
             used(Use.CLEARS),

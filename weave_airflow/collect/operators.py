@@ -104,7 +104,7 @@ class _Reader:
         if conn_field is None:
             named = (self.text("conn_id_field"), *_CONN_FIELDS)
             conn_field = next((field for field in named if field and get(field)), "conn_id")
-        hook_params = get("hook_params") or {}
+        hook_params = get(conn_field.removesuffix("conn_id") + "hook_params") or get("hook_params") or {}
         if any(isinstance(value, Unknown) for value in (get(conn_field), get(database_field), hook_params)):
             return Script((NoSql("its connection or database is known only at run time"),))
         options = hook_params if isinstance(hook_params, dict) else {}

@@ -24,6 +24,8 @@ from weave_airflow.collect.sandbox import MOST_CHARACTERS, LimitError, Sandbox, 
 HIDDEN = "weave_hidden_value"
 # Any date would do. A fixed one gives the same SQL, and so the same findings, on every scan.
 _DATE = pendulum.datetime(2026, 1, 15)
+# It differs from that in every part, to show which names come from the date.
+ANOTHER_DATE = pendulum.datetime(2027, 8, 24, 13, 37, 41)
 _AT_RUN_TIME = (
     "conn dag_run expanded_ti_count inlet_events map_index_template outlet_events partition_key task_reschedule_count "  # noqa: SIM905
     "triggering_asset_events task_state_store asset_state_store inlets outlets".split()
@@ -77,6 +79,12 @@ class _Params(dict[str, Any]):
         self.used_blank |= value in ("", [], {})
         return value
 
+    def get(self, key: str, default: Any = None) -> Any:
+        if key in self:
+            return self[key]
+        self.used_blank |= default in (None, "", [], {})
+        return default
+
     def __missing__(self, key: str) -> NoReturn:
         raise _NotKnownError(f'it uses the param "{key}", which is not set')
 
@@ -116,7 +124,7 @@ def _compiled(text: str, includes: tuple[tuple[str, str], ...]) -> jinja2.Templa
 
 
 class Renderer:
-    def __init__(self) -> None:
+    def __init__(self, date: pendulum.DateTime = _DATE) -> None:
         look_up = cache(lambda key: Variable.get(key, default=None))
         safe = ("datetime", "timedelta", "random", "ds_add", "ds_format", "ds_format_locale")
         self._shared: dict[str, Any] = {name: _RunTime(name) for name in _AT_RUN_TIME} | {
@@ -129,16 +137,16 @@ class Renderer:
                     relativedelta=SimpleNamespace(relativedelta=relativedelta), parser=SimpleNamespace(parse=parse_date)
                 ),
             ),
-            "ds": _DATE.strftime("%Y-%m-%d"),
-            "ds_nodash": _DATE.strftime("%Y%m%d"),
-            "ts": _DATE.isoformat(),
-            "ts_nodash": _DATE.strftime("%Y%m%dT%H%M%S"),
-            "ts_nodash_with_tz": _DATE.strftime("%Y%m%dT%H%M%S%z"),
-            "run_id": f"scheduled__{_DATE.isoformat()}",
-            **dict.fromkeys(("logical_date", "data_interval_start"), _DATE),
-            "data_interval_end": _DATE.add(days=1),
-            **dict.fromkeys(("prev_data_interval_start_success", "prev_start_date_success"), _DATE.subtract(days=1)),
-            **dict.fromkeys(("prev_data_interval_end_success", "prev_end_date_success"), _DATE),
+            "ds": date.strftime("%Y-%m-%d"),
+            "ds_nodash": date.strftime("%Y%m%d"),
+            "ts": date.isoformat(),
+            "ts_nodash": date.strftime("%Y%m%dT%H%M%S"),
+            "ts_nodash_with_tz": date.strftime("%Y%m%dT%H%M%S%z"),
+            "run_id": f"scheduled__{date.isoformat()}",
+            **dict.fromkeys(("logical_date", "data_interval_start"), date),
+            "data_interval_end": date.add(days=1),
+            **dict.fromkeys(("prev_data_interval_start_success", "prev_start_date_success"), date.subtract(days=1)),
+            **dict.fromkeys(("prev_data_interval_end_success", "prev_end_date_success"), date),
         }
 
     def render(

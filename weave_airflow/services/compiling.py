@@ -9,14 +9,16 @@ from enum import Enum, auto
 
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import CREATES, TEMPORARY, Session
-from weave_airflow.analysis.sql.probes import Column, Probes, probes_of
+from weave_airflow.analysis.sql.commands import changes_grammar
+from weave_airflow.analysis.sql.probes import Column, probes_of
 from weave_airflow.analysis.sql.quoting import clause_at, excerpt, scrubbed
 from weave_airflow.analysis.sql.script import read_script
 from weave_airflow.analysis.sql.statement import Action, Effect, Name, Statement
+from weave_airflow.model.definition import SqlText
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
 from weave_airflow.model.tables import Index, Table
-from weave_airflow.services.reading import Reading, Said
+from weave_airflow.services.reading import Reading, Said, words
 from weave_airflow.warehouse.adapter import Refusal
 from weave_airflow.warehouse.link import DoubtError, Link
 
@@ -63,6 +65,8 @@ class Compiler:
     def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | Future | None:
         graph, shapers = self._graph(dag)
         earlier = [task_id for task_id in shapers.get(table, ()) if graph.precedes(task_id, task.task_id)]
+        if not all(graph.precedes(task_id, earlier[-1]) for task_id in earlier[:-1]):
+            return Future.UNKNOWN  # each of those that run side by side knows only its own change
         return self._result(dag, earlier[-1]).shapes.get(table, Future.UNKNOWN) if earlier else None
 
     def made_elsewhere(self, table: Table) -> Shape | Future | None:
@@ -80,6 +84,19 @@ class Compiler:
             earlier = graph.tasks[task_id]
             if earlier.study.tables.gap or (not earlier.work.has_sql and table in earlier.study.tables.writes):
                 return task_id
+        return None
+
+    def reshaping_upstream(self, dag: Dag, task: Task, names: set[str]) -> str | None:
+        """An earlier task whose SQL is not followed, and may alter a table or column of one of these names."""
+        graph = self._graph(dag)[0]
+        for task_id in reversed(graph.ancestors(task.task_id)):
+            earlier = graph.tasks[task_id]
+            for script in self.reading.scripts(dag, earlier) if earlier.study.tables.gap else ():
+                texts = [p.statement.text for p in script.parts if isinstance(p, Said) and p.statement.opaque]
+                if not all(isinstance(part, Said) for part in script.parts):
+                    texts += [s.text for each in earlier.work.scripts for s in each.steps if isinstance(s, SqlText)]
+                if any(said & names and said & {"alter", "create"} for said in map(words, texts)):
+                    return task_id
         return None
 
     def _graph(self, dag: Dag) -> tuple[Graph, dict[Table, list[str]]]:
@@ -117,12 +134,13 @@ class _TaskCompiler:
         self._dialect = ""
         # An earlier statement did something that Weave could not follow.
         self._blind = False
+        self._other_grammar = False
 
     def run(self) -> Result:
         for script in self._compiler.reading.scripts(self._dag, self._task):
             self._link, self._session = script.link, script.session()
             self._dialect, self._blind = script.database.dialect or "", False
-            number = 0
+            number, self._other_grammar = 0, False
             for part in script.parts:
                 if not isinstance(part, Said):
                     self._result.said.append(part)
@@ -150,12 +168,11 @@ class _TaskCompiler:
             elif effect.action is Action.DROP:
                 self._result.shapes[table] = Future.UNKNOWN
             elif effect.action is Action.ALTER:
-                self._result.shapes[table] = (
-                    _altered(old, probes_of(statement.text, self._dialect)) if old else Future.UNKNOWN
-                )
+                self._result.shapes[table] = _altered(old, statement, self._dialect) if old else Future.UNKNOWN
             elif effect.action in CREATES:
                 self._result.shapes[table] = old or made or Future.UNKNOWN
         self._blind |= statement.gap is not None
+        self._other_grammar |= changes_grammar(statement)
 
     def _shape_now(self, effect: Effect) -> Shape | None:
         """The columns of a table that a statement alters, renames, or creates only if it is missing."""
@@ -247,7 +264,9 @@ class _TaskCompiler:
                 unknown = name.name
             elif not isinstance(future, Future) and name.span:
                 alias = "" if name.aliased else f" AS {self._link.quoted(name.name)}"
-                query = f"{query[: name.span[0]]}({self._row_of(future)}){alias}{query[name.span[1] :]}"
+                before = re.sub(r"(?i)\bTABLE\s+$", "SELECT * FROM ", query[: name.span[0]])
+                before = re.sub(r"(?i)\bONLY\s+$", "", before)
+                query = f"{before}({self._row_of(future)}){alias}{query[name.span[1] :]}"
         return query, unknown
 
     def _row_of(self, shape: Shape) -> str:
@@ -279,7 +298,7 @@ class _TaskCompiler:
     def _verdict(self, error: _RefusedError, said: Said, number: int) -> Fault | Doubt:
         refusal, statement = error.refusal, said.statement
         assert said.source is not None
-        message = scrubbed(refusal.message, statement.text)
+        message = scrubbed(refusal.message, statement.text, self._dialect)
         if why := next(self._excuses(refusal, said), None):
             return Doubt(f"its database refused statement {number} ({message}), but {why}")
         clause = clause_at(error.sql, refusal.position) if refusal.position is not None else None
@@ -305,21 +324,36 @@ class _TaskCompiler:
         assert said.source is not None
         if objection in (Objection.UNSURE, Objection.READ_ONLY):
             yield "that may not be the statement's fault"
-        if said.approximate and objection not in (Objection.COLUMN, Objection.TABLE):
+        # A word that touches a template's value is only part of a name.
+        spelled = words(re.sub(r"\{\{.*?\}\}", "0", said.source.text))
+        is_spelled_out = objection in (Objection.COLUMN, Objection.TABLE) and words(name) <= spelled
+        if said.approximate and not is_spelled_out:
             yield "it lacked values that a run would give it"
+        if self._other_grammar:
+            yield "an earlier statement changes how its SQL is read"
         if objection is Objection.SYNTAX:
             return
         if self._blind:
             yield "an earlier statement that Weave cannot follow may change that"
-        if name and re.search(r"\d\d", name) and name.lower() not in said.source.text.lower():
+        mentioned, objects = words(refusal.message), self._compiler.index.objects
+        named = (*said.statement.reads, *(effect.table for effect in said.statement.effects))
+        if objection is not Objection.MEANING and mentioned & self._compiler.reading.dated_words(
+            self._dag, self._task, said
+        ):
             yield "that name may depend on the run's date"
-        if objection is Objection.OBJECT:
-            objects = self._compiler.index.objects
-            if "*" in objects or objects & set(re.findall(r"\w+", refusal.message.lower())):
-                yield "a task may create what it lacks"
+        if objection is Objection.OBJECT and ("*" in objects or objects & mentioned):
+            yield "a task may create what it lacks"
+        if objection is Objection.TABLE and (name.lower() in objects or name.startswith("sqlite_")):
+            yield "a task may create what it lacks"
+        if objection in (Objection.COLUMN, Objection.MEANING):
+            names = words(" ".join([name, *(each.name for each in named)]))
+            if task_id := self._compiler.reshaping_upstream(self._dag, self._task, names):
+                yield f'"{task_id}", which runs earlier, may change its tables'
         if objection in (Objection.TABLE, Objection.OBJECT):
-            named = (*said.statement.reads, *(effect.table for effect in said.statement.effects))
             table = next((self._session.resolve(n) for n in named if n.name.lower() == name.lower()), None)
+            # Such as a sequence, or a table that a function is given as a string.
+            if objection is Objection.TABLE and table is None and words(name) <= words(said.statement.text):
+                yield "it names that table where Weave cannot stand in for it"
             if task_id := self._compiler.unfollowed_upstream(self._dag, self._task, table):
                 yield f'"{task_id}", which runs earlier, may create what it lacks'
             if self._compiler.index.gap:
@@ -331,16 +365,16 @@ class _RefusedError(Exception):
         self.refusal, self.sql = refusal, sql
 
 
-def _altered(shape: Shape, probes: Probes) -> Shape:
-    columns = {column.name: column for column in shape}
-    for old, new in probes.changes:
+def _altered(shape: Shape, statement: Statement, dialect: str) -> Shape:
+    def key(name: str) -> str:
+        return name if dialect == "postgres" else name.lower()
+
+    columns = list(shape)
+    for old, new in probes_of(statement.text, dialect).changes:
         if new is None:
-            columns.pop(str(old), None)
-        elif old is None:
-            columns.setdefault(new.name, new)
-        elif old in columns:
-            changed = Column(new.name, new.type or columns[old].type)
-            columns = {
-                (new.name if name == old else name): (changed if name == old else c) for name, c in columns.items()
-            }
-    return tuple(columns.values())
+            columns = [column for column in columns if key(column.name) != key(str(old))]
+        elif old is not None:
+            columns = [Column(new.name, new.type or c.type) if key(c.name) == key(old) else c for c in columns]
+        elif all(key(column.name) != key(new.name) for column in columns):
+            columns.append(new)
+    return tuple(columns)

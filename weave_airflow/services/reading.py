@@ -13,7 +13,7 @@ from weave_airflow.analysis.sql.quoting import without_strings
 from weave_airflow.analysis.sql.script import read_name, read_script
 from weave_airflow.analysis.sql.statement import Statement
 from weave_airflow.analysis.task_tables import Ledger, declared
-from weave_airflow.collect.templates import HIDDEN, Rendered, Renderer, Unrendered
+from weave_airflow.collect.templates import ANOTHER_DATE, HIDDEN, Rendered, Renderer, Unrendered
 from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.snapshot import Dag, Task
@@ -36,6 +36,8 @@ class Said:
     source: SqlText | None = None
     # Values were left out or blank, so only a missing name is sure to be the SQL's own fault.
     approximate: bool = False
+    # A mapped instance's own.
+    params: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,7 @@ class Reading:
     def __init__(self, warehouses: Warehouses) -> None:
         self._warehouses = warehouses
         self._renderer = Renderer()
+        self._another_day = Renderer(ANOTHER_DATE)
         self._scripts: dict[tuple[str, str], tuple[ReadScript, ...]] = {}
 
     def study(self, dag: Dag) -> Dag:
@@ -62,6 +65,14 @@ class Reading:
         if key not in self._scripts:
             self._scripts[key] = tuple(self._read(dag, task, script) for script in task.work.scripts)
         return self._scripts[key]
+
+    def dated_words(self, dag: Dag, task: Task, said: Said) -> set[str]:
+        """The words of a statement that a run on another day would not send."""
+        if said.source is None or not said.source.templated:
+            return set()
+        params = None if said.params is None else {**task.params, **said.params}
+        other = self._another_day.render(said.source.text, dag.dag_id, task.task_id, params, task.work.includes)
+        return words(said.statement.text) - words(other.text if isinstance(other, Rendered) else said.source.text)
 
     def _study(self, dag: Dag, task: Task) -> Study:
         ledger, sent, known, volatile = Ledger(), list[str](), True, False
@@ -137,7 +148,9 @@ class Reading:
             yield fault if rendered.broken else Doubt(rendered.reason)
         elif isinstance(dialect, Doubt):
             yield dialect
-        elif task.work.in_house and re.search(r"\{|%\(?\w|\$\{?[A-Za-z]\w*\b(?!\$)", without_strings(rendered.text)):
+        elif task.work.in_house and re.search(
+            r"\{|%\(?\w|\$\{?[A-Za-z]\w*\b(?!\$)", without_strings(rendered.text, dialect)
+        ):
             yield Doubt("its SQL has placeholders, which its in-house operator fills in as it runs")
         else:
             text = rendered.text
@@ -145,10 +158,14 @@ class Reading:
                 text = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else "NULL", text)
             for statement in read_script(text, dialect):
                 hidden = HIDDEN in statement.text.lower()
-                if hidden and HIDDEN in without_strings(statement.text).lower():
+                if hidden and HIDDEN in without_strings(statement.text, dialect).lower():
                     yield Doubt(_SECRET)
                 else:
-                    yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden)
+                    yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden, script.params)
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
 
 
 def _one_space(found: re.Match[str]) -> str:

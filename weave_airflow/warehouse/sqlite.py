@@ -45,7 +45,7 @@ class Sqlite:
 
     def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
         try:
-            self._connection.execute(f"EXPLAIN {sql}").close()
+            self._connection.execute(sql if re.match(r"(?i)EXPLAIN\s", sql) else f"EXPLAIN {sql}").close()
         except sqlite3.Error as error:
             message = str(error)
             if "bindings" in message:

@@ -20,7 +20,15 @@ _FIRST_WORDS = frozenset(
 _SEARCH_PATH = re.compile(r"SET\s+(?:SESSION\s+|LOCAL\s+)?(?:search_path\s*(?:TO\b|=)|SCHEMA\b)\s*(.+)", _FLAGS)
 _RESET_PATH = re.compile(r"RESET\s+(search_path|ALL)\b", _FLAGS)
 # These change how later names resolve or later statements parse, or hold a query.
-_UNSAFE_SETTING = re.compile(r"SET\b.*\b(ROLE|AUTHORIZATION|sql_mode|standard_conforming_strings|SELECT)\b", _FLAGS)
+_UNSAFE_SETTING = re.compile(r"SET\b.*\b(ROLE|AUTHORIZATION|datestyle|SELECT)\b", _FLAGS)
+_GRAMMAR_SETTING = re.compile(r"SET\b.*\b(sql_mode|standard_conforming_strings)\b", _FLAGS)
+# Words that say nothing of tables, and that the parser refuses or takes for a table's name.
+_MODIFIERS = re.compile(
+    r"(?:(?:UPDATE|DELETE|INSERT)((?:\s+(?:LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE)(?=\s+(?!SET\b)))+)"
+    r"|CREATE\s[^';]{0,200}?\b(ON\s+COMMIT\s+(?:DROP|(?:DELETE|PRESERVE)\s+ROWS))\s+AS\b"
+    r"|INSERT\s[^';]{0,2000}?\b(OVERRIDING\s+(?:SYSTEM|USER)\s+VALUE)\b)",
+    _FLAGS,
+)
 _OBJECT = re.compile(
     r"CREATE\s+(?:OR\s+REPLACE\s+)?(?:TEMP\w*\s+)?(FUNCTION|PROCEDURE|AGGREGATE|TYPE|DOMAIN|SEQUENCE|SCHEMA|EXTENSION)"
     r"\s+(?:IF\s+NOT\s+EXISTS\s+)?([^\s(]+)",
@@ -28,16 +36,26 @@ _OBJECT = re.compile(
 )
 _NO_TABLE_CHANGED = re.compile(
     r"(DROP|ALTER)\s+(FUNCTION|PROCEDURE|INDEX|SEQUENCE|TRIGGER|USER|ROLE|DEFAULT)\b|CREATE\s+(USER|ROLE)\b"
-    r"|ALTER\s+TABLE\s+\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b",
+    r"|ALTER\s+TABLE\s+\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b[^,]*$",
     _FLAGS,
 )
 _REFRESH = re.compile(r"REFRESH\s+MATERIALIZED\s+VIEW\s+(?:CONCURRENTLY\s+)?(\S+)", _FLAGS)
 _RENAME = re.compile(r"RENAME\s+TABLES?\s+(.+)", _FLAGS)
 
 
-def as_insert(text: str) -> str | None:
-    """REPLACE names its tables as INSERT does. The length is kept, so that positions hold."""
-    return f"INSERT {text[7:]}" if text[:7].upper() == "REPLACE" else None
+def as_parsable(text: str) -> str | None:
+    """Another spelling with the same tables, where the parser needs one. The length is kept, so that positions hold."""
+    if text[:7].upper() == "REPLACE":
+        text = f"INSERT {text[7:]}"
+        return as_parsable(text) or text
+    if found := _MODIFIERS.match(text):
+        start, end = found.span(found.lastindex or 0)
+        return text[:start] + " " * (end - start) + text[end:]
+    return None
+
+
+def changes_grammar(statement: Statement) -> bool:
+    return statement.opaque and bool(_GRAMMAR_SETTING.match(statement.text))
 
 
 def parse_search_path(text: str) -> tuple[str, ...]:
@@ -55,7 +73,7 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
         return Statement(text, search_path=() if path == ("default",) else path)
     if _RESET_PATH.match(bare):
         return Statement(text, search_path=())
-    if _UNSAFE_SETTING.match(bare):
+    if _UNSAFE_SETTING.match(bare) or _GRAMMAR_SETTING.match(bare):
         return Statement(text, gap="its SQL has a SET that Weave does not follow", opaque=True)
     if found := _OBJECT.match(bare):
         name = "*" if found[1].upper() == "EXTENSION" else found[2].rpartition(".")[2].strip('"`').lower()

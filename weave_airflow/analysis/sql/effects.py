@@ -15,7 +15,11 @@ _VOLATILE = re.compile(
     re.IGNORECASE,
 )
 # Built-in functions that the parser has no node for, and that touch no table.
-_BUILT_IN = re.compile(r"pg_|jsonb?_|regexp_|string_|array_|to_|make_|(next|set|curr)val$|sleep$|version$|now$")
+_BUILT_IN = re.compile(
+    r"pg_|regexp_|array_|jsonb?_(agg|array|build|each|extract|object|p[aor]|set|strip|t[oy]|insert|contains|length|valid)"
+    r"|(string_(agg|to_array|to_table)|to_(char|date|number|timestamp|jsonb?|hex|ascii|reg\w+|tsvector|tsquery)"
+    r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now)$"
+)
 _UNDERSTOOD = (exp.Query, exp.Values, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Copy)
 
 
@@ -101,7 +105,14 @@ class _Reader:
                 or "Identifier" in type(table.this).__name__
             ):
                 gap = gap or "it picks a table as it runs"
-        return Statement(text, 1, tuple(reads), tuple(self._effects), gap, volatile=bool(_VOLATILE.search(text)))
+        return Statement(
+            text,
+            reads=tuple(reads),
+            effects=tuple(self._effects),
+            gap=gap,
+            volatile=bool(_VOLATILE.search(text)),
+            columns_only=isinstance(tree, exp.Create) and self._effects[-1].action is not Action.CREATE_FILLED,
+        )
 
     def _note(self, action: Action, target: exp.Expr, **details: bool) -> None:
         table = target.this if isinstance(target, exp.Schema) else target
@@ -125,6 +136,7 @@ class _Reader:
         if tree.args.get("replace"):
             self._note(Action.DROP, tree.this, temporary=temporary, conditional=True)
         no_data = exp.WithDataProperty in properties and properties[exp.WithDataProperty].args.get("no")
+        no_data = no_data or (tree.kind == "TABLE" and _gives_no_rows(tree.expression))
         if tree.kind == "VIEW" and exp.MaterializedProperty not in properties:
             action = Action.CREATE_VIEW
         else:
@@ -217,6 +229,18 @@ class _Reader:
 
     def _folded(self, identifier: exp.Identifier) -> str:
         return self._dialect.normalize_identifier(identifier.copy()).name
+
+
+def _gives_no_rows(query: exp.Expr | None) -> bool:
+    """The usual ways to copy a table's columns alone."""
+    query = query.unnest() if query else None
+    if not isinstance(query, exp.Select):
+        return False
+    limit, where = query.args.get("limit"), query.args.get("where")
+    if isinstance(limit, exp.Limit) and limit.expression == exp.Literal.number(0):
+        return True
+    never = where is not None and where.this.sql() in ("FALSE", "0", "1 = 0", "0 = 1", "1 = 2")
+    return never and not query.find(exp.AggFunc)
 
 
 def _function_gap(call: exp.Anonymous, tree: exp.Expr) -> str | None:

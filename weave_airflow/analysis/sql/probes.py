@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from weave_airflow.analysis.sql.commands import as_insert
+from weave_airflow.analysis.sql.commands import as_parsable
 from weave_airflow.analysis.sql.script import parse_one
 
 _SERIALS = {"SMALLSERIAL": "smallint", "SERIAL": "integer", "BIGSERIAL": "bigint"}
+# The parser takes these for columns, and would quote them.
+_BARE_FUNCTIONS = ("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +46,15 @@ class Probes:
 
 
 def probes_of(text: str, dialect: str) -> Probes:
-    text = as_insert(text) or text
+    text = as_parsable(text) or text
     tree, tokens = parse_one(text, dialect)
-    if any(isinstance(cte.this, exp.DML) for cte in tree.find_all(exp.CTE)):
+    # A CTE cannot hide a statement's target, but would hide that table from a query.
+    target = tree.this.name.lower() if isinstance(tree, exp.Update | exp.Delete | exp.Merge) and tree.this else None
+    if any(isinstance(cte.this, exp.DML) or cte.alias.lower() == target for cte in tree.find_all(exp.CTE)):
         return Probes(covers_statement=False, covers_table=False)
+    for column in list(tree.find_all(exp.Column)) if dialect == "mysql" else ():
+        if column.name.upper() in _BARE_FUNCTIONS and not (column.table or column.this.args.get("quoted")):
+            column.replace(exp.var(column.name))
     writer = _Writer(text, tokens, dialect)
     match tree:
         case exp.Create():
@@ -84,12 +91,12 @@ class _Writer:
         listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else []
         columns = tuple(self._column(part) for part in listed if isinstance(part, exp.ColumnDef | exp.Identifier))
         if tree.expression:
-            source = self._query_after({TokenType.ALIAS})
+            source = self._query_after({TokenType.ALIAS, TokenType.SELECT})
             return Probes(source, columns=columns, covers_statement=bool(source), covers_table=bool(source))
-        if copied := tree.find(exp.LikeProperty, exp.PartitionedOfProperty, exp.InheritsProperty):
-            if columns or not isinstance(copied.this, exp.Table):
+        if copied := list(tree.find_all(exp.LikeProperty, exp.PartitionedOfProperty, exp.InheritsProperty)):
+            if columns or len(copied) > 1 or not isinstance(copied[0].this, exp.Table):
                 return Probes(covers_table=False)
-            return Probes(f"SELECT * FROM {self.sql(copied.this)}")
+            return Probes(f"SELECT * FROM {self.sql(copied[0].this)}")
         return Probes(columns=columns, covers_table=bool(columns))
 
     def alter(self, tree: exp.Alter) -> Probes:
@@ -123,7 +130,8 @@ class _Writer:
             rows = tree.expression.expressions
             widths = frozenset(len(row.expressions) for row in rows)
             if computed := self._computed([value for row in rows for value in row.expressions]):
-                others.append(self._select(computed, None, tree))
+                # MySQL lets a value use the columns set before it.
+                others.append(self._select(computed, table if self._dialect == "mysql" else None, tree))
         elif tree.expression:
             source = self._query_after({TokenType.INSERT})
         covered = bool(source or widths or tree.args.get("default"))
@@ -187,9 +195,9 @@ class _Writer:
         return list(tree.args["returning"].expressions) if tree.args.get("returning") else []
 
     def _name(self, identifier: exp.Expr) -> str:
-        return (
-            identifier.name if identifier.args.get("quoted") or self._dialect != "postgres" else identifier.name.lower()
-        )
+        if identifier.args.get("quoted") or self._dialect != "postgres":
+            return identifier.name
+        return identifier.name.encode().lower().decode()  # PostgreSQL folds only ASCII
 
     def _column(self, part: exp.Expr) -> Column:
         if isinstance(part, exp.Identifier):
@@ -205,10 +213,15 @@ class _Writer:
             return None
         begins = {TokenType.SELECT, TokenType.WITH, TokenType.VALUES}
         start, end = None, len(self._text)
-        for token, following in top[opened + 1 :]:
+        # MySQL's CREATE TABLE needs no AS, so the opener may itself begin the query.
+        for token, following in top[opened:]:
             words = (token.text.upper(), following.text.upper() if following else "")
             if start is None:
-                nested = token.token_type is TokenType.L_PAREN and following and following.token_type in begins
+                nested = (
+                    token.token_type is TokenType.L_PAREN
+                    and following
+                    and following.token_type in {*begins, TokenType.L_PAREN}
+                )
                 if token.token_type in begins or nested or token.token_type is TokenType.TABLE:
                     start = token.start
             elif words[0] == "RETURNING" or words in _TRAILERS:

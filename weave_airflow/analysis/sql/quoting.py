@@ -4,32 +4,43 @@ from __future__ import annotations
 
 import re
 
-_PRIVATE = re.compile(
-    r"--[^\n]*|/\*.*?(?:\*/|\Z)|(?P<string>'(?:[^'\\]|\\.|'')*(?:'|\\?\Z)|\$(\w*)\$.*?(?:\$\2\$|\Z))", re.DOTALL
-)
-_DOUBLE_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*(?:"|\Z)')
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+_ESCAPED = r"'(?:[^'\\]|\\.|'')*(?:'|\\?\Z)"
+_DOLLARS = r"\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
+_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
+# One quote that is misread turns the rest inside out, so each engine's own rules are followed.
+_STANDARD = rf"""{_COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){_ESCAPED}|'(?:[^']|'')*(?:'|\Z)|{_DOLLARS})"""
+_PRIVATE = {
+    "postgres": re.compile(_STANDARD, re.DOTALL),
+    "sqlite": re.compile(_STANDARD, re.DOTALL),
+    "mysql": re.compile(rf"{_COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{_ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL),
+    "": re.compile(rf"{_COMMENT}|(?P<name>`[^`]*`)|(?P<string>{_ESCAPED}|{_DOLLARS})", re.DOTALL),
+}
 _CLAUSE = re.compile(
     r"\b(SELECT|FROM|JOIN|ON|WHERE|GROUP\s+BY|HAVING|ORDER\s+BY|LIMIT|SET|VALUES|INTO|RETURNING|USING)\b", re.IGNORECASE
 )
 _EXCERPT = 70
 
 
-def without_strings(sql: str) -> str:
-    return _PRIVATE.sub(lambda found: "'…'" if found["string"] else " ", sql)
+def without_strings(sql: str, dialect: str = "") -> str:
+    return _private(dialect).sub(lambda found: "'…'" if found["string"] else found["name"] or " ", sql)
+
+
+def _private(dialect: str) -> re.Pattern[str]:
+    return _PRIVATE.get(dialect, _PRIVATE[""])
 
 
 def excerpt(sql: str, dialect: str) -> str:
-    text = without_strings(sql)
-    if dialect == "mysql":
-        text = _DOUBLE_QUOTED.sub('"…"', text)
-    text = " ".join(text.split())
+    text = " ".join(without_strings(sql, dialect).split())
     return text if len(text) <= _EXCERPT else text[:_EXCERPT].rstrip() + "…"
 
 
-def scrubbed(message: str, sql: str) -> str:
+def scrubbed(message: str, sql: str, dialect: str = "") -> str:
     """A database's message, less any of the statement's strings that it quotes."""
-    strings = {found["string"].strip("'$") for found in _PRIVATE.finditer(sql) if found["string"]}
-    code = without_strings(sql).lower()
+    written = (found["string"] for found in _private(dialect).finditer(sql) if found["string"])
+    strings = {re.sub(r"^\$\w*\$|\$\w*\$$", "", string).strip("'\"") for string in written}
+    strings |= {re.sub(r"'(')|\\(.)", r"\1\2", string) for string in strings}
+    code = without_strings(sql, dialect).lower()
     for string in sorted(strings, key=len, reverse=True):
         if len(string) > 3 and string.lower() not in code:
             message = message.replace(string, "…")

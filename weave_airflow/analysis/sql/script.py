@@ -12,7 +12,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from weave_airflow.analysis.sql.commands import as_insert, read_command
+from weave_airflow.analysis.sql.commands import as_parsable, read_command
 from weave_airflow.analysis.sql.effects import read_tree
 from weave_airflow.analysis.sql.statement import Name, Statement
 
@@ -99,8 +99,8 @@ def _read(text: str, tokens: list[Token], dialect: str) -> Statement:
     own = text[start : tokens[-1].end + 1]
     if _nesting(tokens) > MOST_NESTING:
         return _not_understood(own, f"its SQL is nested deeper than the limit of {MOST_NESTING}", whole=False)
-    if insert := as_insert(own):
-        return replace(read_script(insert, dialect)[0], text=own)
+    if parsable := as_parsable(own):
+        return replace(read_script(parsable, dialect)[0], text=own)
     try:
         if command := read_command(own, tokens, grammar):
             return command

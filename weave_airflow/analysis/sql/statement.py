@@ -59,3 +59,5 @@ class Statement:
     catalog: str | None = None
     creates_object: str | None = None
     volatile: bool = False
+    # It takes only the columns of the tables that it reads, as the definition of a view does.
+    columns_only: bool = False

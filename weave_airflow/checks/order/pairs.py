@@ -8,7 +8,9 @@ from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 LEAVES_OUT = (
     "These are passed over, since no order is certain: a table that several tasks of the DAG write, or that another "
     "DAG writes too; a table that a task of the DAG clears, deletes from or drops without refilling it; a view; a "
-    "temporary table. Any path of dependencies counts as an order, whatever its trigger rules. The DAG is not fully "
+    "temporary table; a sensor, which waits by itself; a task that only defines a view or an empty copy of a table "
+    "that its writer does not create. "
+    "Any path of dependencies counts as an order, whatever its trigger rules. The DAG is not fully "
     "checked where a task's [tables cannot be followed](sql.md#what-cannot-be-followed), two tasks that share a table "
     "are on different branches or each read what the other writes, or a bare name could mean several tables. The "
     "other pairs are still judged."
