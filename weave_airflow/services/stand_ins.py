@@ -1,0 +1,139 @@
+"""Foresees the columns that a table will have when a statement runs, and stands in for it in queries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+
+from weave_airflow.analysis.names import CREATES, TEMPORARY, Session
+from weave_airflow.analysis.sql.probes import Column, probes_of
+from weave_airflow.analysis.sql.script import read_script
+from weave_airflow.analysis.sql.statement import Action, Effect, Name, Statement
+from weave_airflow.model.study import Doubt
+from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.link import DoubtError, Link
+
+Shape = tuple[Column, ...]
+
+
+class Future(Enum):
+    """What else a table may be by the time that a statement runs, besides a known shape."""
+
+    AS_IT_IS = auto()
+    UNKNOWN = auto()
+
+
+Foresight = Callable[[Table], Shape | Future | None]
+
+
+class StandIns:
+    """For one script. It adds to `shapes` what the script leaves of the tables that it shapes."""
+
+    def __init__(
+        self,
+        link: Link,
+        session: Session,
+        shapes: dict[Table, Shape | Future],
+        left_upstream: Foresight,
+        made_elsewhere: Foresight,
+    ) -> None:
+        self._link, self._session, self._shapes = link, session, shapes
+        self._left_upstream, self._made_elsewhere = left_upstream, made_elsewhere
+        self._dialect = session.database.dialect or ""
+
+    def step(self, statement: Statement, made: Shape | None) -> None:
+        """Moves the session past a statement. `made` is the shape of the table that it creates, if that is known."""
+        before = [self._shape_now(effect) for effect in statement.effects]
+        for effect, old, (table, renamed) in zip(statement.effects, before, self._session.step(statement), strict=True):
+            if renamed:
+                self._shapes[renamed] = old or Future.UNKNOWN
+            elif effect.action is Action.DROP:
+                self._shapes[table] = Future.UNKNOWN
+            elif effect.action is Action.ALTER:
+                self._shapes[table] = _altered(old, statement, self._dialect) if old else Future.UNKNOWN
+            elif effect.action in CREATES:
+                self._shapes[table] = old or made or Future.UNKNOWN
+
+    def _shape_now(self, effect: Effect) -> Shape | None:
+        """The columns of a table that a statement alters, renames, or creates only if it is missing."""
+        if effect.action not in (Action.ALTER, Action.RENAME) and not (effect.action in CREATES and effect.conditional):
+            return None
+        try:
+            table = self._session.resolve(effect.table)
+            future = self.future(effect.table, made_elsewhere=effect.action not in CREATES)
+            if future is Future.AS_IT_IS:
+                return None if effect.temporary else self._link.columns_of(table)
+        except DoubtError:
+            return None
+        return None if isinstance(future, Future) else future
+
+    def future(self, name: Name, *, made_elsewhere: bool = True) -> Shape | Future:
+        table = self._session.resolve(name)
+        future = self._shapes.get(table) or self._left_upstream(table)
+        if table.schema == TEMPORARY:
+            return future or Future.UNKNOWN
+        real = self._link.columns_of(table)
+        if future is None and real is None and made_elsewhere:
+            futures = (self._made_elsewhere(candidate) for candidate in self._session.candidates(name))
+            future = next((each for each in futures if each), None)
+        return Future.AS_IT_IS if future is None or future == real else future
+
+    def put_into(self, query: str) -> tuple[str, str | None]:
+        """The query with a row of typed NULLs for each table that will differ, and a table that cannot be foreseen."""
+        unknown = None
+        names = [name for statement in read_script(query, self._dialect) for name in statement.reads]
+        if not names and read_script(query, self._dialect)[0].opaque:
+            raise DoubtError(Doubt("Weave's SQL parser could not read one of its statements"))
+        for name in sorted(names, key=lambda name: name.span or (0, 0), reverse=True):
+            future = self.future(name)
+            if future is Future.UNKNOWN or (future is not Future.AS_IT_IS and name.span is None):
+                unknown = name.name
+            elif not isinstance(future, Future) and name.span:
+                alias = "" if name.aliased else f" AS {self._link.quoted(name.name)}"
+                before = re.sub(r"(?i)\bTABLE\s+$", "SELECT * FROM ", query[: name.span[0]])
+                before = re.sub(r"(?i)\bONLY\s+$", "", before)
+                query = f"{before}({self._row_of(future)}){alias}{query[name.span[1] :]}"
+        return query, unknown
+
+    def _row_of(self, shape: Shape) -> str:
+        typed = self._dialect == "postgres"
+        values = (f"CAST(NULL AS {column.type})" if typed and column.type else "NULL" for column in shape)
+        return "SELECT " + ", ".join(f"{v} AS {self._link.quoted(c.name)}" for v, c in zip(values, shape, strict=True))
+
+    def columns(self, query: str) -> Shape | None:
+        return self._link.columns(self.put_into(query)[0], self._session.database.search_path)
+
+    def shape_made(self, statement: Statement) -> Shape | None:
+        if not any(effect.action in CREATES for effect in statement.effects):
+            return None
+        probes = probes_of(statement.text, self._dialect)
+        if not probes.covers_table:
+            return None
+        if not probes.source:
+            return self._link.columns(self._row_of(probes.columns), self._session.database.search_path)
+        shape = self.columns(probes.source)
+        if shape and probes.columns:
+            if self._dialect == "mysql":
+                return None  # there the two lists of columns are merged
+            shape = (
+                *(replace(c, name=n.name) for c, n in zip(shape, probes.columns, strict=False)),
+                *shape[len(probes.columns) :],
+            )
+        return shape
+
+
+def _altered(shape: Shape, statement: Statement, dialect: str) -> Shape:
+    def key(name: str) -> str:
+        return name if dialect == "postgres" else name.lower()
+
+    columns = list(shape)
+    for old, new in probes_of(statement.text, dialect).changes:
+        if new is None:
+            columns = [column for column in columns if key(column.name) != key(str(old))]
+        elif old is not None:
+            columns = [Column(new.name, new.type or c.type) if key(c.name) == key(old) else c for c in columns]
+        elif all(key(column.name) != key(new.name) for column in columns):
+            columns.append(new)
+    return tuple(columns)
