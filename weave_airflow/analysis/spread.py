@@ -11,21 +11,29 @@ from itertools import pairwise
 from weave_airflow.model.measurement import Sketch
 
 # A larger table is sketched from a sample of about this many rows.
-SAMPLE_ROWS = 50_000
+SAMPLE_ROWS = 100_000
 BINS = 10
 # An empty bin counts as this share, so that the score stays finite.
 _LEAST_SHARE = 1e-4
+# A hair under each tenth, or 0.1 of 30 values would be the third on one engine and the fourth on another.
+_DECILES = tuple(step / BINS - 1e-9 for step in range(1, BINS))
 
 
 def points_for(columns: int) -> int:
-    """A very wide table gets coarser sketches, so that they stay small."""
-    return 161 if columns <= 100 else 41
+    """A wider table gets coarser sketches, so that they stay small."""
+    return 321 if columns <= 25 else 161 if columns <= 100 else 41
 
 
 @cache
 def grid(points: int) -> tuple[float, ...]:
-    """Fractions from 0 to 1 that crowd at both ends, where a shift thins a bin and small errors count most."""
-    return tuple((1 - math.cos(math.pi * step / (points - 1))) / 2 for step in range(points))
+    """Fractions from 0 to 1 that crowd at both ends, where a shift thins a bin and small errors count most.
+
+    The deciles are among them, so that the bins' edges are values that the column holds.
+    """
+    fractions = [(1 - math.cos(math.pi * step / (points - 1))) / 2 for step in range(points)]
+    for decile in _DECILES:
+        fractions[round(math.acos(1 - 2 * decile) / math.pi * (points - 1))] = decile
+    return tuple(fractions)
 
 
 def ranks(count: int, points: int) -> list[int]:
@@ -57,7 +65,7 @@ class Shift:
 def shift(before: Sketch, after: Sketch) -> Shift:
     from scipy.special import chdtrc
 
-    edges = sorted({_quantile(before, step / BINS) for step in range(1, BINS)})
+    edges = sorted({before.values[bisect_left(grid(len(before.values)), decile)] for decile in _DECILES})
     if len(edges) == 1:
         # Nearly all one value. With one edge, a fall below that value would stay in its bin.
         edges.insert(0, math.nextafter(edges[0], -math.inf))
@@ -69,29 +77,27 @@ def shift(before: Sketch, after: Sketch) -> Shift:
     return Shift(score, float(chdtrc(max(len(terms) - 1, 1), sum(terms))))
 
 
-def _quantile(sketch: Sketch, fraction: float) -> float:
-    """Between two values that stand once each it interpolates. A repeated value is one that the column really holds."""
-    fractions, values = grid(len(sketch.values)), sketch.values
-    above = bisect_left(fractions, fraction)
-    low, high = values[above - 1], values[above]
-    if values.count(low) > 1 or values.count(high) > 1:
-        return high if fractions[above] - fraction < fraction - fractions[above - 1] else low
-    along = (fraction - fractions[above - 1]) / (fractions[above] - fractions[above - 1])
-    return low * (1 - along) + high * along
-
-
 def _shares(sketch: Sketch, edges: list[float]) -> list[float]:
-    return [high - low for low, high in pairwise([0.0, *(_at_most(sketch, edge) for edge in edges), 1.0])]
+    known = dict(zip(ranks(sketch.count, len(sketch.values)), sketch.values, strict=True))
+    places, values = list(known), list(known.values())
+    counts = [0, *(_at_most(places, values, edge) for edge in edges), sketch.count]
+    return [(high - low) / sketch.count for low, high in pairwise(counts)]
 
 
-def _at_most(sketch: Sketch, edge: float) -> float:
-    fractions, values = grid(len(sketch.values)), sketch.values
+def _at_most(places: list[int], values: list[float], edge: float) -> float:
+    """How many values are at most the edge. It is exact where the sketch leaves none out beside the edge."""
     above = bisect_right(values, edge)
     if above in (0, len(values)):
-        return float(above > 0)
+        return places[-1] if above else 0
     low, high = values[above - 1], values[above]
-    # Where a value repeats, its run ends somewhere between the two fractions.
-    repeats = values.count(low) > 1 or values.count(high) > 1
-    along = 0.5 if repeats else (edge - low) / (high - low)
-    share = fractions[above - 1] + along * (fractions[above] - fractions[above - 1])
-    return round(share * sketch.count) / sketch.count
+    # The run of a value that repeats ends, or starts, anywhere among those left out.
+    low_repeats, high_repeats = values.count(low) > 1, values.count(high) > 1
+    # Halved, since the difference of two finite values may not be finite.
+    along = (edge / 2 - low / 2) / (high / 2 - low / 2 or 1)
+    if low_repeats and high_repeats:
+        along = 0.5
+    elif low_repeats:
+        along = (1 + along) / 2
+    elif high_repeats:
+        along /= 2
+    return places[above - 1] + along * (places[above] - places[above - 1] - 1)

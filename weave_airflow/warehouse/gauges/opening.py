@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import Any
 
 from airflow.sdk import Connection
 
@@ -45,4 +47,28 @@ def _gauge(dialect: str | None, connection: Connection, database: str | None, *,
 
         path = _file(connection)
         return PushdownGauge(lambda: SqliteEngine(path) if path.exists() else None)
-    raise UnmeasuredError("is on an engine that Weave cannot measure")
+    if dialect == "mysql":
+        from weave_airflow.warehouse.gauges.mysql import MySqlEngine
+
+        return PushdownGauge(lambda: MySqlEngine(connection, database))
+    if dialect == "duckdb":
+        from weave_airflow.warehouse.gauges.duckdb import duckdb_gauge
+
+        return duckdb_gauge(connection, database, named=named)
+    return _portable(dialect, connection, database)
+
+
+def _portable(dialect: str | None, connection: Connection, database: str | None) -> Gauge:
+    from airflow.providers.common.sql.hooks.sql import DbApiHook
+
+    from weave_airflow.warehouse.gauges.portable import PortableGauge
+
+    hook: Any = None
+    with suppress(Exception):  # its provider is not installed
+        hook = connection.get_hook()
+    if not isinstance(hook, DbApiHook):
+        raise UnmeasuredError(f'is on a "{connection.conn_type}" connection, which has no SQL hook here')
+    if database:
+        # As SQL operators pass it on.
+        hook.schema = database
+    return PortableGauge(hook, dialect)
