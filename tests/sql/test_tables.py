@@ -146,6 +146,8 @@ def test_each_way_of_giving_sql_is_followed(project, monkeypatch, body, expected
         ("sql('a', '{% if dag_run %}TABLE x{% endif %}')", "dag_run"),
         ("sql('a', 'TABLE {{ var.value.unset }}')", 'the Variable "unset"'),
         ("sql('a', 'TABLE {{ params.t }}', params={'t': Param(None)})", 'the param "t"'),
+        ("sql('a', '{% if ds < \"2000\" %}TABLE x{% endif %}')", "no statement"),
+        ("sql('a', 'SELECT 1 \\0 FROM x')", "NUL"),
         ("sql('a', 'TABLE {{ own_macro() }}')", "own_macro"),
         ("sql('a', 'TABLE {{ ds | own_filter }}')", "own_filter"),
         ("sql('a', '{{ ds.__class__.__mro__ }}')", "SecurityError"),

@@ -127,7 +127,7 @@ class Reading:
         parts: list[Said | Fault | Doubt] = []
         for step in script.steps:
             parts += self._parts(dag, task, script, step, lost or str(database.dialect))
-        return ReadScript(link, database, tuple(parts))
+        return ReadScript(link, database, tuple(parts) or (Doubt("its SQL holds no statement"),))
 
     def _parts(
         self, dag: Dag, task: Task, script: Script, step: SqlText | NoSql | NamedTable, dialect: str | Doubt

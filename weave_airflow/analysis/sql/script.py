@@ -41,6 +41,9 @@ def dialect_named(name: str) -> Dialect:
 def read_script(text: str, dialect: str) -> tuple[Statement, ...]:
     if len(text) > MOST_CHARACTERS:
         return (_not_understood("", f"its SQL is over the limit of {MOST_CHARACTERS:,} characters", whole=False),)
+    if "\0" in text:
+        # A driver would send only what comes before it.
+        return (_not_understood("", "its SQL holds a NUL character", whole=False),)
     try:
         tokens = dialect_named(dialect).tokenize(text)
     except SqlglotError:
