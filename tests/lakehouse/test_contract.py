@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from weave_airflow.analysis.spread import grid
+from weave_airflow.analysis.spread import grid, points_for
 from weave_airflow.model.measurement import ColumnCount, Counts, Spread
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.lakehouse import comparing, counting, sketching
@@ -31,13 +31,13 @@ def nulls(counts):
     return {column.name: column.nulls for column in counts.columns}
 
 
-def assert_sketches(spread, data, names=("amount",), points=161):
+def assert_sketches(spread, data, names=("amount",)):
     assert (spread.rows, spread.gap, set(spread.sketches)) == (data.num_rows, None, set(names))
     for name in names:
         values = data[name].to_pandas().astype(float).to_numpy()
         finite = values[np.isfinite(values)]
         assert spread.sketches[name].count == len(finite)
-        expected = np.quantile(finite, grid(points), method="inverted_cdf")
+        expected = np.quantile(finite, grid(points_for(len(names))), method="inverted_cdf")
         np.testing.assert_allclose(spread.sketches[name].values, expected, rtol=1e-12)
 
 
@@ -122,6 +122,7 @@ def test_before_equals_after_when_the_task_made_no_version(table):
 
 
 @pytest.mark.parametrize("loss", ["history", "history behind an empty version", "files", "table"])
+@pytest.mark.filterwarnings("ignore:Delete operation did not match")
 def test_a_version_that_is_no_longer_kept_is_a_gap_and_the_counts_stay(table, loss):
     table.replace(amounts(11))
     files = table.data_files()
@@ -184,7 +185,7 @@ def test_a_thousand_columns_are_all_counted_and_sketched_more_coarsely(table):
     table.replace(data)
     counts, now, _ = measure(table)
     assert list(nulls(counts).values()) == (values > 1).sum(axis=1).tolist()
-    assert_sketches(now, data, data.column_names, points=41)
+    assert_sketches(now, data, data.column_names)
 
 
 def test_the_same_data_gives_the_same_sketches_in_any_order_and_any_files(table, monkeypatch):

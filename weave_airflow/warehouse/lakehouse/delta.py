@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from urllib.parse import quote
 
 import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
 from weave_airflow.model.lakehouse import DeltaAddress
+from weave_airflow.warehouse.lakehouse.delta_mark import location_of, mark_of
 from weave_airflow.warehouse.lakehouse.versions import Column, Version, VersionGoneError, type_name
 
 # The library has no error class for either.
@@ -21,10 +20,9 @@ _NO_LOG = re.compile(r"No files in log segment|Invalid table version|contiguous|
 
 
 def open_delta(address: DeltaAddress) -> DeltaHistory | None:
-    if not address.store and not Path(address.path, "_delta_log").is_dir():
-        return None
+    location = location_of(address)
     try:
-        return DeltaHistory((address.store or "file://") + quote(address.path))
+        return None if location is None else DeltaHistory(location)
     except TableNotFoundError:
         return None
 
@@ -35,19 +33,18 @@ class DeltaHistory:
         self._table = DeltaTable(location)
 
     def mark(self) -> str:
-        # A table that is made again starts from version 0, under a new id.
-        return f"{self._table.version()}@{self._table.metadata().id}"
+        return mark_of(self._table.version(), self._table.metadata().id)
 
     def latest(self) -> Version:
         return _version(self._table)
 
     def back_from(self, mark: str) -> Iterator[Version]:
-        start, _, table_id = mark.partition("@")
-        if int(start) > self._table.version():
+        start = int(mark.partition("@")[0])
+        if start > self._table.version():
             raise VersionGoneError
-        for number in range(int(start), -1, -1):
+        for number in range(start, -1, -1):
             table = self._at(number)
-            if number == int(start) and table.metadata().id != table_id:
+            if number == start and mark_of(number, table.metadata().id) != mark:
                 raise VersionGoneError
             yield _version(table)
 

@@ -11,7 +11,8 @@ from urllib.parse import quote, unquote, urlsplit
 from weave_airflow.model.lakehouse import DeltaAddress, IcebergAddress, lakehouse_address
 from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
-from weave_airflow.warehouse.lakehouse.reasons import reason_for
+from weave_airflow.warehouse.lakehouse.delta_mark import delta_mark
+from weave_airflow.warehouse.lakehouse.reasons import needs_extra, reason_for
 from weave_airflow.warehouse.lakehouse.versions import History
 
 
@@ -38,19 +39,22 @@ def as_lakehouse_uri(uri: str, extra: Mapping[str, object]) -> str | None:
 
 def version_now(uri: str, budget: Budget) -> str | None:
     """None where the table does not exist, or has no version yet. The text means something only to `compare`."""
+    address = lakehouse_address(uri)
     with _explained():
+        if isinstance(address, DeltaAddress):
+            return budget.run(lambda: delta_mark(address, budget))
         history = budget.run(lambda: _open(uri))
         return None if history is None else history.mark()
 
 
 def compare(uri: str, version_before: str | None, budget: Budget) -> tuple[Counts, Spread, Spread]:
     """The counts now, the spread now and the spread before. A gap before may leave its rows unknown, as 0."""
-    from weave_airflow.warehouse.lakehouse.comparing import compare_versions
-
     with _explained():
         history = budget.run(lambda: _open(uri))
         if history is None:
             raise UnmeasuredError("does not exist")
+        from weave_airflow.warehouse.lakehouse.comparing import compare_versions
+
         return compare_versions(history, version_before, budget)
 
 
@@ -69,7 +73,7 @@ def _open(uri: str) -> History | None:
         if (error.name or "").partition(".")[0] not in ("deltalake", "pyarrow", "pyiceberg"):
             raise
         extra = "delta" if isinstance(address, DeltaAddress) else "iceberg"
-        raise UnmeasuredError(f"cannot be read until you install weave-airflow[{extra}]") from None
+        raise UnmeasuredError(needs_extra(extra)) from None
     raise UnmeasuredError("is not a Delta Lake or Iceberg table")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from weave_airflow.analysis.spread import points_for, ranks
 from weave_airflow.model.measurement import Sketch
 from weave_airflow.warehouse.gauge import Budget
+from weave_airflow.warehouse.lakehouse.ranking import values_at
 from weave_airflow.warehouse.lakehouse.versions import Version
 
 # 80 MB. Files are stored by column, so reading a few columns at a time reads nothing twice.
@@ -43,6 +44,6 @@ def _sketch_together(
     for name, column, count in zip(names, held, filled, strict=True):
         budget.left()
         if count:
-            column[:count].sort()
-            sketches[name] = Sketch(count, tuple(column[np.array(ranks(count, points)) - 1].tolist()))
+            picked = values_at(column[:count], np.array(ranks(count, points)) - 1)
+            sketches[name] = Sketch(count, tuple(picked.tolist()))
     return sketches
