@@ -1,4 +1,4 @@
-"""The cluster policy: adds Weave's run-end callback to every DAG, and carries along what serialization loses."""
+"""The cluster policy: adds Weave's run-end callback and measuring hooks, and carries along what serialization loses."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ def dag_policy(dag: DAG) -> None:
     try:
         from weave_airflow.callbacks import on_run_end
         from weave_airflow.collect.carry import carry
+        from weave_airflow.hooks import attach
         from weave_airflow.settings import settings
 
         config = settings()
@@ -30,6 +31,7 @@ def dag_policy(dag: DAG) -> None:
             # The scheduler reads these flags, which the DAG worked out when it was made.
             dag.has_on_success_callback = dag.has_on_failure_callback = True
             carry(dag, config.operators)
+            attach(dag, config)
     except Exception:
         # An exception from a policy would fail the DAG's import.
         log.exception("Weave's policy could not finish with a DAG. Scans still cover that DAG.")

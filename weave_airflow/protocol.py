@@ -14,6 +14,7 @@ SCAN_DAG_ID = "weave"
 DIGEST_DAG_ID = "weave_digest"
 FINDINGS_XCOM_KEY = "weave_findings"
 INDEX_XCOM_KEY = "weave_index"
+MEASUREMENT_XCOM_KEY = "weave_measurement"
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"

@@ -29,8 +29,8 @@ class Settings(BaseModel):
     project_name: str = Field("Airflow", description="What reports call this deployment.")
     policy: bool = Field(
         True,
-        description="Whether the cluster policy adds Weave's run-end callback to every DAG, and carries along the SQL "
-        "that Airflow's stored copy of a DAG loses.",
+        description="Whether the cluster policy adds Weave's run-end callback and measuring hooks, and carries "
+        "along the SQL that Airflow's stored copy of a DAG loses.",
     )
     fallback_users: Names = Field(
         (), description="Comma-separated user names to tell about a run that nobody triggered and nobody owns."
@@ -57,7 +57,22 @@ class Settings(BaseModel):
     connections: Names = Field(
         (),
         description="Comma-separated ids of the only connections that Weave may query; `*` is a wildcard. By default "
-        "it queries every PostgreSQL, MySQL and SQLite connection that a task uses.",
+        "it queries every PostgreSQL, MySQL, SQLite and DuckDB connection that a task uses, and no other engine.",
+    )
+    measure_seconds: int = Field(
+        30, ge=1, le=3600, description="The most time that [measuring](measuring.md) may add to one task."
+    )
+    unmeasured_tasks: Names = Field(
+        (),
+        description="Comma-separated `dag_id/task_id` patterns of tasks that measure nothing. `*` turns measuring off.",
+    )
+    unmeasured_tables: Names = Field(
+        (), description="Comma-separated patterns, as `name` or `schema.name` in any case, of tables not to measure."
+    )
+    restricted_tables: Names = Field(
+        (),
+        description="The same for tables that not every Airflow user may see whole. What was measured of them earlier "
+        "is deleted too.",
     )
     operators: Annotated[dict[str, OperatorMap], BeforeValidator(json.loads)] = Field(
         {}, description="JSON that [describes in-house operators](sql.md#in-house-operators)."

@@ -14,7 +14,7 @@ INBOX = Path(os.environ["AIRFLOW_HOME"]) / "inbox"
 
 def load_file(name: str, table: str, columns: dict[str, type]) -> None:
     with (INBOX / name).open(newline="") as file:
-        rows = [tuple(kind(row[column]) for column, kind in columns.items()) for row in csv.DictReader(file)]
+        rows = [tuple(kind(row[column]) or None for column, kind in columns.items()) for row in csv.DictReader(file)]
     types = ", ".join(f"{column} {'TEXT' if kind is str else 'REAL'}" for column, kind in columns.items())
     hook = SqliteHook("warehouse")
     hook.run([f"DROP TABLE IF EXISTS {table}", f"CREATE TABLE {table} ({types})"])
@@ -26,7 +26,7 @@ with DAG("cost_model", description="Spreads each department's costs over the pro
     @task
     def load_ledger() -> None:
         time.sleep(float((INBOX / "ledger.closes_in").read_text()))
-        load_file("ledger.csv", "ledger", {"department": str, "amount": float})
+        load_file("ledger.csv", "ledger", {"department": str, "cost_centre": str, "amount": float})
 
     @task
     def load_hours() -> None:

@@ -34,7 +34,7 @@ def parse(airflow, env):
 
 def results(airflow, env):
     out = airflow.home / "results.json"
-    command(airflow, "python", Path(__file__).parent / "run_examples.py", out, *RUN, **env)
+    command(airflow, "python", Path(__file__).parent / "run_dags.py", out, *RUN, **env)
     return json.loads(out.read_text())
 
 

@@ -170,7 +170,7 @@ def test_a_scan_is_mapped_over_shards_and_shows_no_other_dag(airflow, ann):
     xcom = ann.get(f"{path}/~/xcomEntries")["xcom_entries"]
     assert {entry["task_id"] for entry in xcom} == {"plan"}
     logs = "".join(log.read_text() for log in (airflow.home / "logs" / "dag_id=weave").rglob("*.log"))
-    assert "DAGs judged so far" in logs
+    assert "DAGs done so far" in logs
     assert "payroll" not in logs + json.dumps(instances)
 
     dags = [dag["dag_id"] for dag in ann.get("/api/v2/dags")["dags"]]

@@ -12,10 +12,15 @@ from airflow.models.dagrun import DagRun
 from airflow.models.log import Log
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.taskinstance import TaskInstance
+from airflow.models.xcom import XComModel
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 from airflow.serialization.serialized_objects import DagSerialization
-from sqlalchemy import insert
+from pydantic import TypeAdapter
+from sqlalchemy import insert, select
+
+from weave_airflow.model.measurement import Measurement
+from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
 
 
 class Deployment:
@@ -59,11 +64,19 @@ class Deployment:
                 **where,
                 state=task_state,
                 duration=seconds,
+                start_date=ended,
                 end_date=ended,
                 updated_at=ended,
                 pool="default_pool",
             )
         return run_id, end
+
+    def measured(self, dag_id, run_id, task_id, measurement, map_index=0):
+        """As the task's hook leaves it in XCom."""
+        number = self.session.scalar(select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.run_id == run_id))
+        text = measurement if isinstance(measurement, str) else TypeAdapter(Measurement).dump_json(measurement).decode()
+        where = {"dag_id": dag_id, "run_id": run_id, "dag_run_id": number, "task_id": task_id, "map_index": map_index}
+        self.insert(XComModel, **where, key=MEASUREMENT_XCOM_KEY, value=text)
 
     def audit(self, event, at, body, **where):
         self.insert(Log, event=event, dttm=at, extra=json.dumps(body), **where)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import calendar
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -33,16 +33,91 @@ class Baseline:
     def of(cls, values: Sequence[float]) -> Baseline:
         return cls(float(np.mean(values)), float(np.std(values, ddof=1)), len(values))
 
-    def is_above(self, value: float, floor: float) -> bool:
-        """More than two standard deviations over the mean, and at least 5% and `floor` over it."""
-        excess = value - self.mean
-        return excess > SIGMAS * self.deviation and excess >= max(MIN_SHARE * self.mean, floor)
+    def is_unlike(self, value: float, floor: float, share: float = MIN_SHARE) -> bool:
+        """More than two standard deviations from the mean, and at least `share` of it and `floor` away."""
+        distance = abs(value - self.mean)
+        return distance > SIGMAS * self.deviation and is_material(distance, self.mean, floor, share)
 
-    def prediction_margin(self) -> float:
-        """Half the width of the Student-t interval for the next value."""
-        from scipy.special import stdtrit  # slow to import, and most runs never need it
 
-        return float(stdtrit(self.size - 1, 1 - PREDICTION_P / 2)) * self.deviation * math.sqrt(1 + 1 / self.size)
+def is_material(distance: float, usual: float, floor: float, share: float = MIN_SHARE) -> bool:
+    # The allowance keeps 0.15 - 0.1 from falling short of 0.05.
+    return distance + 1e-12 >= max(share * abs(usual), floor)
+
+
+@dataclass(frozen=True, slots=True)
+class Expectation:
+    value: float
+    # Why the new value is ordinary. None if nothing explains it.
+    ordinary: str | None
+    # When that value is expected, such as "on that weekday", if the series has such a pattern.
+    when: str = ""
+
+
+def _days_to_month_end(at: datetime) -> int:
+    return calendar.monthrange(at.year, at.month)[1] - at.day
+
+
+_SEASONS: dict[str, Callable[[datetime], int]] = {
+    "on such a day of the week": lambda at: at.weekday() >= 5,
+    "on that weekday": datetime.weekday,
+    "at that hour": lambda at: at.hour,
+    "at that point of the month": lambda at: _days_to_month_end(at) if at.day > 24 else -at.day,
+}
+
+
+def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], resolution: float = 0.0) -> Expectation:
+    """`history` takes in `recent` and goes further back. No series is taken to be steadier than `resolution`."""
+    values = without_far_outliers([point.value for point in recent])
+    usual = Baseline.of(values)
+    deviation = max(usual.deviation, resolution)
+    seasonal = list(_seasonal(latest, recent, history, resolution))
+    if seasonal:
+        return next((expectation for expectation in seasonal if expectation.ordinary), seasonal[0])
+    if abs(latest.value - usual.mean) <= _margin(deviation, usual.size - 1, usual.size):
+        return Expectation(usual.mean, f"it is within the ordinary variation of {usual.size} runs")
+    # Too few like it to make a pattern, yet enough to doubt. They borrow the relative width of the usual interval.
+    width = max(_margin(deviation, usual.size - 1, 1) / abs(usual.mean) if usual.mean else 0, MIN_SHARE)
+    for when, season in _SEASONS.items():
+        peers = [point.value for point in history if season(point.at) == season(latest.at)]
+        typical = float(np.median(peers)) if peers else usual.mean
+        is_apart = abs(typical - usual.mean) > _margin(deviation, usual.size - 1, usual.size)
+        if is_apart and abs(latest.value - typical) <= width * max(abs(typical), abs(latest.value)):
+            return Expectation(typical, f"earlier runs {when} were much the same", when)
+    is_weekend = latest.at.weekday() >= 5
+    if is_weekend and all(p.at.weekday() < 5 for p in history) and latest.at - min(p.at for p in history) > _TWO_DAYS:
+        return Expectation(usual.mean, "no earlier run fell at a weekend")
+    return Expectation(usual.mean, None)
+
+
+_TWO_DAYS = timedelta(days=2)
+
+
+def _seasonal(
+    latest: Point, recent: Sequence[Point], history: Sequence[Point], resolution: float
+) -> Iterator[Expectation]:
+    """For each season that clearly parts the series in two, what the latest value's own part leads one to expect."""
+    for when, season in _SEASONS.items():
+        points = history if "month" in when else recent
+        own = season(latest.at)
+        parts = [np.array([p.value for p in points if (season(p.at) == own) is same]) for same in (True, False)]
+        if min(map(len, parts)) < 2:
+            continue
+        within = sum(float(np.sum((part - part.mean()) ** 2)) for part in parts)
+        if within >= 0.25 * len(points) * float(np.var([point.value for point in points])):
+            continue
+        expected, freedom = float(parts[0].mean()), len(points) - 2
+        # Noise goes with size, so the parts share their relative deviation.
+        relative = sum(float(np.sum((part / part.mean() - 1) ** 2)) for part in parts if part.mean())
+        deviation = max(math.sqrt(relative / freedom) * abs(expected), resolution)
+        fits = abs(latest.value - expected) <= _margin(deviation, freedom, len(parts[0]))
+        yield Expectation(expected, f"earlier runs {when} were much the same" if fits else None, when)
+
+
+def _margin(deviation: float, freedom: int, size: int) -> float:
+    """Half the width of the Student-t interval for the next value, about a mean of `size` values."""
+    from scipy.special import stdtrit  # slow to import
+
+    return float(stdtrit(freedom, 1 - PREDICTION_P / 2)) * deviation * math.sqrt(1 + 1 / size)
 
 
 def without_far_outliers(values: Sequence[float]) -> Sequence[float]:
@@ -52,31 +127,3 @@ def without_far_outliers(values: Sequence[float]) -> Sequence[float]:
     reach = max(6 * robust_deviation, 0.5 * abs(median))
     kept = [value for value in values if abs(value - median) <= reach]
     return kept if len(kept) > 0.8 * len(values) and len(kept) >= MIN_BASELINE else values
-
-
-def _days_to_month_end(at: datetime) -> int:
-    return calendar.monthrange(at.year, at.month)[1] - at.day
-
-
-_SEASONS: dict[str, Callable[[datetime], int]] = {
-    "on that weekday": datetime.weekday,
-    "at that hour": lambda at: at.hour,
-    "at that point of the month": lambda at: _days_to_month_end(at) if at.day > 24 else -at.day,
-}
-
-
-def why_a_rise_is_ordinary(latest: Point, recent: Sequence[float], history: Sequence[Point]) -> str | None:
-    """The ordinary explanation of a high value, if there is one."""
-    usual = Baseline.of(without_far_outliers(recent))
-    limit = usual.mean + usual.prediction_margin()
-    if latest.value <= limit:
-        return f"it is within the ordinary variation of {usual.size} runs"
-    # A season has too few values for an interval of its own, so it borrows the relative width of the usual one.
-    tolerance = max(limit / usual.mean if usual.mean > 0 else 1, 1 + MIN_SHARE)
-    for when, season in _SEASONS.items():
-        peers = sorted(point.value for point in history if season(point.at) == season(latest.at))
-        if len(peers) >= 2:
-            typical = peers[(len(peers) - 1) // 2]
-            if typical > limit and latest.value <= typical * tolerance:
-                return f"earlier runs {when} were much the same"
-    return None

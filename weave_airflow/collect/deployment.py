@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -11,9 +11,11 @@ from airflow.models.dagrun import DagRun
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.analysis.names import table_of_asset
 from weave_airflow.collect.definitions import read_definitions
+from weave_airflow.collect.measurements import read_observed, take_in
 from weave_airflow.collect.runs import read_runs
-from weave_airflow.model.snapshot import RECENT_DAYS, Dag
+from weave_airflow.model.snapshot import RECENT_DAYS, RECENT_RUNS, Dag, Run, Task
 
 
 def list_dag_ids(session: Session, now: datetime) -> list[str]:
@@ -24,7 +26,25 @@ def list_dag_ids(session: Session, now: datetime) -> list[str]:
     return sorted(session.scalars(select(DagModel.dag_id).where(counts)))
 
 
-def snapshot(session: Session, dag_ids: Collection[str], now: datetime) -> tuple[Dag, ...]:
-    """The number of queries does not depend on the number of DAGs."""
-    runs = read_runs(session, dag_ids, now)
-    return tuple(replace(dag, runs=runs.get(dag.dag_id, ())) for dag in read_definitions(session, dag_ids))
+def snapshot(session: Session, dag_ids: Collection[str], now: datetime, *, runs: bool = True) -> tuple[Dag, ...]:
+    """It first stores, and commits, the measurements that wait in XCom. No query is made for each DAG."""
+    take_in(session, dag_ids)
+    history = read_runs(session, dag_ids, now) if runs else {}
+    observed = read_observed(session, dag_ids)
+    dags = []
+    for dag in read_definitions(session, dag_ids):
+        its = history.get(dag.dag_id, ())
+        tasks = (
+            replace(task, observed=observed.get((dag.dag_id, task.task_id)), writes_data=_writes_data(task, its))
+            for task in dag.tasks
+        )
+        dags.append(replace(dag, tasks=tuple(tasks), runs=its))
+    return tuple(dags)
+
+
+def _writes_data(task: Task, runs: Sequence[Run]) -> bool:
+    measured = [run.measurements[task.task_id] for run in runs[:RECENT_RUNS] if task.task_id in run.measurements]
+    if any(each.tables for each in measured) or any(table_of_asset(uri) for uri in task.work.outlets):
+        return True
+    # Its words suggest a write, unless a run has parsed them and found none.
+    return task.work.may_write and not (measured and measured[0].gap is None)

@@ -13,6 +13,8 @@ from sqlalchemy import ColumnElement, String, Subquery, and_, case, cast, func, 
 from sqlalchemy.orm import Session
 
 from weave_airflow.collect.marks import Halt, Marks, ending_of, read_marks
+from weave_airflow.collect.measurements import read_measurements
+from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.snapshot import LONG_DAYS, LONG_RUNS, RECENT_RUNS, Run
 
 
@@ -51,9 +53,11 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     ):
         halts[run].append(Halt(task_id, state == "failed", ended_at, changed_at))
 
+    measured = read_measurements(session, window)
     runs: dict[str, list[Run]] = defaultdict(list)
     for row in rows:
-        runs[row.dag_id].append(_run(row, seconds[row.id], halts[row.id], marks.get((row.dag_id, row.run_id))))
+        key = (row.dag_id, row.run_id)
+        runs[row.dag_id].append(_run(row, seconds[row.id], halts[row.id], marks.get(key), measured.get(key, {})))
     return {dag_id: tuple(found) for dag_id, found in runs.items()}
 
 
@@ -83,7 +87,11 @@ def _window(dag_ids: Collection[str], now: datetime) -> Subquery:
     )
 
 
-def _run(row: Any, seconds: dict[str, float], halts: list[Halt], marks: Marks | None) -> Run:
+def _run(
+    row: Any, seconds: dict[str, float], halts: list[Halt], marks: Marks | None, measured: dict[str, Measurement]
+) -> Run:
+    for task_id in measured.keys() & seconds.keys():
+        seconds[task_id] = max(seconds[task_id] - measured[task_id].seconds, 0.0)
     return Run(
         row.run_id,
         ending_of(row.state == "failed", row.start_date, row.end_date, halts, marks or Marks()),
@@ -92,4 +100,5 @@ def _run(row: Any, seconds: dict[str, float], halts: list[Halt], marks: Marks | 
         bool(row.backfill),
         seconds,
         tuple(sorted({halt.task_id for halt in halts if halt.failed})),
+        measured,
     )

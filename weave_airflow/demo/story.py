@@ -15,7 +15,7 @@ USER = "admin"
 DAYS = 6
 PIPELINES = ("cost_model", "fx_rates", "vendor_invoices")
 DEPARTMENTS = ("IT", "HR", "Facilities", "Finance")
-PRODUCTS = ("Bikes", "Boats", "Kites")
+PRODUCTS = tuple(f"P{number:03}" for number in range(250))
 
 
 def prepare(airflow: LocalAirflow) -> None:
@@ -43,12 +43,22 @@ def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> N
 
 def _deliver_files(inbox: Path, day: int) -> None:
     dice = random.Random(day)
-    ledger = [(dice.choice(DEPARTMENTS), round(dice.gauss(500, 120), 2)) for _ in range(2000)]
-    _write(inbox / "ledger.csv", ("department", "amount"), ledger)
-    hours = [(department, product, dice.randint(20, 60)) for department in DEPARTMENTS for product in PRODUCTS]
+    # On the last day the ledger comes in cents with no cost centres, and only one department has filed its hours.
+    faulty = day == DAYS
+    ledger = [
+        (
+            dice.choice(DEPARTMENTS),
+            "" if faulty else f"C{dice.randrange(40)}",
+            dice.gauss(500, 120) * (100 if faulty else 1),
+        )
+        for _ in range(2000)
+    ]
+    _write(inbox / "ledger.csv", ("department", "cost_centre", "amount"), ledger)
+    filed = DEPARTMENTS[:1] if faulty else DEPARTMENTS
+    hours = [(department, product, dice.randint(20, 60)) for department in filed for product in PRODUCTS]
     _write(inbox / "hours.csv", ("department", "product", "hours"), hours)
-    # On the last day the ledger system is slow to close its books.
-    (inbox / "ledger.closes_in").write_text("20" if day == DAYS else "0")
+    # The ledger system is also slow to close its books.
+    (inbox / "ledger.closes_in").write_text("20" if faulty else "0")
 
     # For the last two days, no exchange rates arrive.
     if day <= DAYS - 2:
@@ -60,7 +70,7 @@ def _deliver_files(inbox: Path, day: int) -> None:
 
     # On the last day, one invoice has no amount that can be read.
     invoices: list[tuple[str, object]] = [(f"V{n:03}", round(dice.uniform(50, 900), 2)) for n in range(200)]
-    _write(inbox / "invoices.csv", ("vendor", "amount"), invoices + ([("V999", "n/a")] if day == DAYS else []))
+    _write(inbox / "invoices.csv", ("vendor", "amount"), invoices + ([("V999", "n/a")] if faulty else []))
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
+
+_WRITING = re.compile(
+    r"\b(?:INSERT|UPDATE|MERGE|INTO|COPY|RENAME|REFRESH|OVERWRITE)\b"
+    r"|\bCREATE\s+(?:\w+\s+){0,3}(?:TABLE|MATERIALIZED)\b[^;]*?\b(?:AS|SELECT|CLONE)\b",
+    re.IGNORECASE,
+)
 
 
 class Use(StrEnum):
@@ -89,6 +96,17 @@ class Work:
     @property
     def has_sql(self) -> bool:
         return any(not isinstance(step, NamedTable) for script in self.scripts for step in script.steps)
+
+    @property
+    def may_write(self) -> bool:
+        """Told from its words alone, which costs no parser."""
+        return any(
+            step.use in (Use.REPLACES, Use.APPENDS)
+            if isinstance(step, NamedTable)
+            else isinstance(step, SqlText) and bool(_WRITING.search(step.text))
+            for script in self.scripts
+            for step in script.steps
+        )
 
 
 @dataclass(frozen=True, slots=True)

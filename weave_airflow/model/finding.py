@@ -43,6 +43,13 @@ class Finding:
     last_seen: datetime | None = None
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class TableUse:
+    task_id: str
+    table_id: str
+    writes: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
     dag_id: str
@@ -56,6 +63,8 @@ class Outcome:
     findings: tuple[Finding, ...]
     # The family did not run at all.
     failed: bool = False
+    # From the order family, for the lists of what is downstream. None keeps those that are stored.
+    uses: tuple[TableUse, ...] | None = None
 
     def upholds(self, earlier: Finding) -> bool:
         """Whether an earlier problem stands because its rule was kept from looking again."""

@@ -53,6 +53,7 @@ class TableState:
     id: str
     label: str
     taken_at: datetime
+    started_at: datetime | None = None
     counts: Counts | None = None
     after: Spread | None = None
     # None where it was not looked at first. A table that did not exist had no rows.

@@ -9,8 +9,9 @@ from enum import StrEnum
 from typing import Any
 
 from weave_airflow.model.definition import Group, ImportFailure, Work
+from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.study import Study
-from weave_airflow.model.tables import Index
+from weave_airflow.model.tables import Index, TaskTables
 
 RECENT_DAYS = 30
 RECENT_RUNS = 20
@@ -35,9 +36,11 @@ class Run:
     due_at: datetime
     ended_at: datetime
     backfill: bool = False
-    # Mapped instances are added up. A task that did not run is absent.
+    # Mapped instances are added up, less the time that Weave took to measure. A task that did not run is absent.
     task_seconds: Mapping[str, float] = field(default_factory=dict)
     failed_tasks: tuple[str, ...] = ()
+    # Of the tasks that succeeded.
+    measurements: Mapping[str, Measurement] = field(default_factory=dict)
 
     @property
     def seconds(self) -> float:
@@ -59,6 +62,10 @@ class Task:
     is_sensor: bool = False
     params: Mapping[str, Any] = field(default_factory=dict)
     work: Work = field(default_factory=Work)
+    # The tables of the SQL that its hooks sent when it last succeeded.
+    observed: TaskTables | None = None
+    # The data rules apply to it.
+    writes_data: bool = False
     # Filled in where the checks run, since that takes Variables, Connections and the warehouse.
     study: Study = field(default_factory=Study)
 

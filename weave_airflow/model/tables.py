@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+
+from weave_airflow.model.finding import stable_id
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -20,6 +22,11 @@ class Table:
     @property
     def label(self) -> str:
         return self.name if self.schema in ("", "main") else f"{self.schema}.{self.name}"
+
+    @property
+    def id(self) -> str:
+        """For findings and the store, where the key would show a host."""
+        return stable_id(self.key)
 
     @property
     def key(self) -> str:
@@ -63,6 +70,10 @@ class TaskTables:
     @property
     def changes(self) -> frozenset[Table]:
         return self.writes | self.clears | self.drops | self.shapes | self.renames_away
+
+    def together_with(self, other: TaskTables) -> TaskTables:
+        sets = {f.name: getattr(self, f.name) | getattr(other, f.name) for f in fields(self) if f.name != "gap"}
+        return TaskTables(**sets, gap=self.gap or other.gap)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from weave_airflow.operators.checks import (
     CHECK_OPERATORS,
     ConfigurationChecksOperator,
+    DataChecksOperator,
     OrderChecksOperator,
     RunChecksOperator,
 )
@@ -14,6 +15,7 @@ from weave_airflow.operators.tables import FindTablesOperator
 __all__ = [
     "CHECK_OPERATORS",
     "ConfigurationChecksOperator",
+    "DataChecksOperator",
     "DigestOperator",
     "FindTablesOperator",
     "OrderChecksOperator",

@@ -76,4 +76,16 @@ class RunChecksOperator(CheckOperator):
     needs_runs = True
 
 
-CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (ConfigurationChecksOperator, OrderChecksOperator, RunChecksOperator)
+class DataChecksOperator(CheckOperator):
+    """Tables whose rows, empty values, spread or columns are unlike before."""
+
+    family = "data"
+    needs_runs = True
+
+
+CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (
+    ConfigurationChecksOperator,
+    OrderChecksOperator,
+    RunChecksOperator,
+    DataChecksOperator,
+)

@@ -40,8 +40,16 @@ def title(rule_id: str) -> str:
 
 def sentence(finding: Finding) -> str:
     if finding.answer is Answer.PROBLEM:
-        return f"Weave noticed {_subject(finding)}: {finding.text}"
+        return f"Weave noticed {_subject(finding)}: {finding.text}{_downstream(finding)}"
     return unchecked_sentence([finding])
+
+
+def _downstream(finding: Finding) -> str:
+    readers = [f"{reader['dag_id']}/{reader['task_id']}" for reader in finding.evidence.get("downstream", ())]
+    if not readers:
+        return ""
+    what = "that table" if "table_id" in finding.evidence else "what it should have written"
+    return f" Downstream, {quoted(readers)} {'reads' if len(readers) == 1 else 'read'} {what}."
 
 
 def unchecked_sentence(findings: Sequence[Finding]) -> str:

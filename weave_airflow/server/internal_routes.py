@@ -10,7 +10,7 @@ from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Res
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.collect.definitions import read_definitions
+from weave_airflow.collect import deployment
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, Plan, Publication, Shard, SnapshotPage
 from weave_airflow.server import background
@@ -42,7 +42,10 @@ def snapshot(session: Db, number: int, of: Annotated[int, Query(ge=1)], after: s
 
 @router.get("/definition", dependencies=_SCAN_TASK)
 def definition(session: Db, dag_id: str) -> Response:
-    return Response(_DAG.dump_json(read_definitions(session, [dag_id])[0]), media_type="application/json")
+    return Response(
+        _DAG.dump_json(deployment.snapshot(session, [dag_id], datetime.now(UTC), runs=False)[0]),
+        media_type="application/json",
+    )
 
 
 async def _body(request: Request) -> bytes:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.configuration import CONFIGURATION
 from weave_airflow.checks.engine import judge, not_judged
-from weave_airflow.checks.runs import RUNS
-from weave_airflow.model.finding import Outcome
-from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.checks.order import ORDER
+from weave_airflow.model.finding import Outcome, TableUse
+from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.tables import Index, IndexedDag
 from weave_airflow.services.compiling import Compiler
 from weave_airflow.services.reading import Reading, index_entries
@@ -44,22 +45,42 @@ class Bench:
     def judge(self, family_name: str, dag: Dag, as_of: datetime) -> Outcome:
         family = FAMILIES[family_name]
         try:
-            if family is not RUNS:
+            if family in (CONFIGURATION, ORDER):
                 dag = self._study(dag)
             if family is CONFIGURATION:
                 dag = self._compiler.compile(dag)
         except Exception as error:  # noqa: BLE001
             return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
-        return judge(family, dag, Context(as_of, self._index), as_of)
+        outcome = judge(family, dag, Context(as_of, self._index), as_of)
+        return replace(outcome, uses=_uses(dag)) if family is ORDER else outcome
 
     def _study(self, dag: Dag) -> Dag:
         if dag.dag_id not in self._studied:
-            self._studied[dag.dag_id] = self._reading.study(dag)
+            studied = self._reading.study(dag)
+            self._studied[dag.dag_id] = replace(studied, tasks=tuple(map(_with_observed, studied.tasks)))
         return self._studied[dag.dag_id]
 
     def _other(self, dag_id: str) -> Dag | None:
         dag = self._studied.get(dag_id) or self._fetch(dag_id)
         return self._study(dag) if dag else None
+
+
+def _with_observed(task: Task) -> Task:
+    """Its gap stays, since hooks show only part of what code does."""
+    if task.observed is None or task.study.tables.gap is None:
+        return task
+    # Its SQL is not at hand, so no stand-in can be made from it.
+    seen = replace(task.observed, shapes=frozenset(), makes=frozenset())
+    return replace(task, study=replace(task.study, tables=task.study.tables.together_with(seen)))
+
+
+def _uses(dag: Dag) -> tuple[TableUse, ...]:
+    return tuple(
+        TableUse(task.task_id, table.id, writes)
+        for task in (() if dag.stale else dag.tasks)
+        for writes, tables in ((False, task.study.tables.reads), (True, task.study.tables.writes))
+        for table in tables
+    )
 
 
 @contextmanager

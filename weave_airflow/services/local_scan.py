@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect.claims import local_bundles, search_files
-from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids, snapshot
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.tables import Index, IndexPart
@@ -22,7 +21,7 @@ def judge_deployment(session: Session, now: datetime, progress: Callable[[int, i
     pages = [dag_ids[start : start + PAGE_SIZE] for start in range(0, len(dag_ids), PAGE_SIZE)]
     outcomes = []
     with bench() as judge:
-        entries = judge.index_entries(dag for page in pages for dag in read_definitions(session, page))
+        entries = judge.index_entries(dag for page in pages for dag in snapshot(session, page, now, runs=False))
         session.commit()  # the warehouse may be slow, and a transaction should not wait on it
         judge.use_index(Index([IndexPart(entries, search_files(local_bundles()))]))
         for number, page in enumerate(pages):

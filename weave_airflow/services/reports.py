@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
@@ -12,10 +12,11 @@ from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids
 from weave_airflow.collect.heartbeats import scheduler_stopped_at, silent_processes
-from weave_airflow.model.finding import Outcome
+from weave_airflow.model.finding import Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import quoted
 from weave_airflow.report.build import build_report
+from weave_airflow.report.downstream import Downstream
 from weave_airflow.report.model import Report
 from weave_airflow.settings import read_settings
 from weave_airflow.store import findings, read_marks
@@ -46,7 +47,13 @@ def digest(session: Session, reader: Reader) -> Report:
 
 def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
     """A report of outcomes that are not stored."""
-    return _folded(_report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at))
+    report = _report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at)
+    downstream = Downstream((outcome.dag_id, use) for outcome in outcomes for use in outcome.uses or ())
+    return _folded(replace(report, findings=tuple(map(downstream.listed_on, report.findings))))
+
+
+def with_downstream(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
+    return tuple(map(Downstream(findings.uses_around(session, found, visible)).listed_on, found))
 
 
 def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bool) -> None:
@@ -65,12 +72,13 @@ def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bo
 
 
 def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Report:
-    dag_ids = reader.dag_ids(session)
+    dag_ids = visible = reader.dag_ids(session)
     if dag_id is not None:
         if dag_id not in dag_ids:
             raise NotFoundError(f'No DAG has the id "{dag_id}".')
         dag_ids = [dag_id]
     report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
+    report = replace(report, findings=with_downstream(session, report.findings, visible))
     return report if reader.name is None else report.read_by(read_marks.of_user(session, reader.name))
 
 

@@ -1,4 +1,4 @@
-"""When a run ends: judge its DAG's history again, and tell the run's person what they have not read."""
+"""When a run ends: judge its DAG's history and data again, and tell the run's person what they have not read."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from itertools import groupby
 
 from sqlalchemy.orm import Session
 
+from weave_airflow.checks.data import DATA
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.collect.deployment import snapshot
@@ -49,7 +50,7 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
     # The scheduler's clock may be ahead of this one.
     now = max(datetime.now(UTC), *(end.ended_at for end in ends))
     dags = snapshot(session, {end.dag_id for end in ends}, now)
-    findings.publish(session, [judge(RUNS, dag, Context(now), now) for dag in dags])
+    findings.publish(session, [judge(family, dag, Context(now), now) for dag in dags for family in (RUNS, DATA)])
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
     ends = _not_evaluated(session, ends)
     messages.record_evaluated(session, {end.id: end.ended_at for end in ends})

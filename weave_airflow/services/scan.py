@@ -44,7 +44,7 @@ def snapshot_page(session: Session, shard: Shard, after: str, *, runs: bool = Tr
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
     page = left[:PAGE_SIZE]
-    dags = snapshot(session, page, now) if runs else tuple(read_definitions(session, page))
+    dags = snapshot(session, page, now, runs=runs)
     return SnapshotPage(now, dags, page[-1] if len(left) > PAGE_SIZE else None)
 
 

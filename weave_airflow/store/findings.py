@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Executable, bindparam, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from weave_airflow.model.finding import Answer, Finding, Outcome
+from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.store.state import take_turn
-from weave_airflow.store.tables import finding, outcome, read_mark
+from weave_airflow.store.tables import finding, outcome, read_mark, table_use
 
 
 def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
@@ -30,6 +31,11 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
         [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
     )
     _each(session, insert(outcome), [_outcome_row(new) for new in fresh.values()])
+    uses = {new.dag_id: new.uses for new in fresh.values() if new.uses is not None}
+    session.execute(delete(table_use).where(table_use.c.dag_id.in_(uses)))
+    _each(
+        session, insert(table_use), [{"dag_id": dag_id, **asdict(use)} for dag_id, its in uses.items() for use in its]
+    )
 
     seen_again, appeared, gone = [], [], []
     for key, new in fresh.items():
@@ -80,6 +86,18 @@ def by_ids(session: Session, ids: Collection[str]) -> dict[str, Finding]:
     return {row.id: _finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
 
 
+def uses_around(session: Session, found: Iterable[Finding], visible: Collection[str]) -> list[tuple[str, TableUse]]:
+    """Who writes and reads the tables that these findings' DAGs write, among the visible DAGs."""
+    problems = [each for each in found if each.answer is Answer.PROBLEM]
+    written = select(table_use.c.table_id).where(
+        table_use.c.dag_id.in_({f.dag_id for f in problems}), table_use.c.writes
+    )
+    named = {each.evidence["table_id"] for each in problems if "table_id" in each.evidence}
+    near = or_(table_use.c.table_id.in_(written), table_use.c.table_id.in_(named))
+    rows = session.execute(select(table_use).where(near, table_use.c.dag_id.in_(visible)))
+    return [(row.dag_id, TableUse(row.task_id, row.table_id, row.writes)) for row in rows]
+
+
 def oldest_reading(session: Session) -> datetime | None:
     moment: datetime | None = session.scalar(select(func.min(outcome.c.as_of)))
     return moment
@@ -90,6 +108,7 @@ def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime)
     take_turn(session)
     session.execute(update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now))
     session.execute(delete(outcome).where(outcome.c.dag_id.not_in(dag_ids)))
+    session.execute(delete(table_use).where(table_use.c.dag_id.not_in(dag_ids)))
 
 
 def _is_open() -> ColumnElement[bool]:

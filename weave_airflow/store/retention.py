@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.model.snapshot import RECENT_DAYS
-from weave_airflow.store.tables import finding, message, read_mark, run_end
+from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS
+from weave_airflow.store.tables import finding, measurement, message, read_mark, run_end
 
 
 def purge(session: Session, now: datetime, retention_days: int) -> None:
@@ -19,5 +19,6 @@ def purge(session: Session, now: datetime, retention_days: int) -> None:
     is_stored = select(finding.c.id).where(finding.c.id == read_mark.c.finding_id).exists()
     session.execute(delete(read_mark).where(read_mark.c.read_at < cutoff, ~is_stored))
     session.execute(delete(message).where(message.c.created_at < cutoff))
+    session.execute(delete(measurement).where(measurement.c.taken_at < now - timedelta(days=LONG_DAYS + 1)))
     # An older run is never evaluated, so nothing need remember that it was.
     session.execute(delete(run_end).where(run_end.c.ended_at < now - timedelta(days=RECENT_DAYS + 1)))

@@ -78,3 +78,27 @@ run_end = Table(
     Column("id", String(16), primary_key=True),
     Column("ended_at", UtcDateTime, nullable=False, index=True),
 )
+
+# The three texts are JSON of the values in model/measurement.py, so those may only gain fields that have defaults.
+measurement = Table(
+    "weave_measurement",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("run_id", StringID(), primary_key=True),
+    Column("task_id", StringID(), primary_key=True),
+    Column("map_index", Integer, primary_key=True, autoincrement=False),
+    Column("task_instance_id", String(36), nullable=False),
+    Column("taken_at", UtcDateTime, nullable=False, index=True),
+    Column("counts", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite"), nullable=False),
+    Column("sketches", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite")),
+    Column("observed", Text),
+)
+
+table_use = Table(
+    "weave_table_use",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("task_id", StringID(), primary_key=True),
+    Column("table_id", String(16), primary_key=True, index=True),
+    Column("writes", Boolean, primary_key=True),
+)

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from weave_airflow.analysis.baseline import MIN_BASELINE, Baseline, Point, why_a_rise_is_ordinary, without_far_outliers
+from weave_airflow.analysis.baseline import MIN_BASELINE, Baseline, Point, expect, is_material
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run
@@ -31,22 +31,25 @@ def judge(dag: Dag, context: Context) -> Verdict:
             f"it has had {had} before its last, and a baseline needs {MIN_BASELINE}", evidence={"runs": len(previous)}
         )
 
-    seconds = [run.seconds for run in previous]
-    usual = Baseline.of(seconds)
-    hidden_by_a_spike = not usual.is_above(latest.seconds, MIN_SECONDS)
-    if hidden_by_a_spike:
-        kept = without_far_outliers(seconds)
-        previous, usual = [run for run in previous if run.seconds in kept], Baseline.of(kept)
-        if not usual.is_above(latest.seconds, MIN_SECONDS):
-            return Clean()
+    usual = Baseline.of([run.seconds for run in previous])
     since = context.now - timedelta(days=LONG_DAYS)
-    history = [
-        Point(run.due_at, run.seconds) for run in dag.runs if _is_timed(run) and since <= run.ended_at < latest.ended_at
-    ]
-    ordinary = why_a_rise_is_ordinary(Point(latest.due_at, latest.seconds), seconds, history)
-    if ordinary and hidden_by_a_spike:
+    history = [run for run in dag.runs if _is_timed(run) and since <= run.ended_at < latest.ended_at]
+    if latest.seconds < min(run.seconds for run in previous) + MIN_SECONDS:
         return Clean()
-    return _slow(latest, previous, usual, ordinary)
+    expected = expect(_point(latest), [_point(run) for run in previous], [_point(run) for run in history])
+    if latest.seconds > usual.mean and usual.is_unlike(latest.seconds, MIN_SECONDS):
+        return _slow(latest, previous, usual, expected.ordinary)
+    if expected.ordinary or not is_material(latest.seconds - expected.value, expected.value, MIN_SECONDS):
+        return Clean()
+    # Slower runs in the history hide it from two standard deviations, so it is told against the others.
+    quicker = [run for run in previous if run.seconds < latest.seconds and run.seconds <= 2 * expected.value]
+    if len(quicker) < 2:
+        return Clean()
+    return _slow(latest, quicker, Baseline.of([run.seconds for run in quicker]), None)
+
+
+def _point(run: Run) -> Point:
+    return Point(run.due_at, run.seconds)
 
 
 def _is_timed(run: Run) -> bool:
@@ -79,13 +82,11 @@ RULE = DagRule(
     title="Run slower than usual",
     checks="The task times of the latest run, added up, against the finished runs before it. It is slow when it is "
     "more than two standard deviations over their average, and at least 5% and one second over. It is also slow, with "
-    "high confidence only, when a rare spike in the history is all that hides it. The finding names the task that "
-    "slowed most. Confidence is low when the time is inside a Student-t prediction interval (p = 0.002, far outliers "
-    "left out), or is like the times on the same weekday, hour or point of the month in up to 100 runs of the last "
-    "100 days.",
+    "high confidence only, when slower runs in the history are all that hides it. The finding names the task that "
+    "slowed most, and has a [confidence](reports.md#confidence).",
     leaves_out="A baseline needs four finished runs. Backfills, failed runs, and runs that were stopped or marked by "
     "hand are in no baseline. A faster run is not reported. Time in the queue is not counted, nor are a task's "
-    "earlier tries. Tasks that run side by side add up to more than the clock showed.",
+    "earlier tries and Weave's own measuring. Tasks that run side by side add up to more than the clock showed.",
     advice="Compare the named task's log with an earlier run's: look for more input, a lock or a slow service.",
     judge=judge,
 )

@@ -1,4 +1,4 @@
-"""Outcomes, findings, read marks, messages and run ends."""
+"""Outcomes, findings, read marks, messages, run ends, measurements and uses of tables."""
 
 from datetime import UTC, datetime
 
@@ -65,4 +65,23 @@ def upgrade() -> None:
         "weave_run_end",
         sa.Column("id", sa.String(16), primary_key=True),
         sa.Column("ended_at", UtcDateTime, nullable=False, index=True),
+    )
+    op.create_table(
+        "weave_measurement",
+        sa.Column("dag_id", StringID(), primary_key=True),
+        sa.Column("run_id", StringID(), primary_key=True),
+        sa.Column("task_id", StringID(), primary_key=True),
+        sa.Column("map_index", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("task_instance_id", sa.String(36), nullable=False),
+        sa.Column("taken_at", UtcDateTime, nullable=False, index=True),
+        sa.Column("counts", sa.Text(2**24 - 1).with_variant(sa.Text(), "postgresql", "sqlite"), nullable=False),
+        sa.Column("sketches", sa.Text(2**24 - 1).with_variant(sa.Text(), "postgresql", "sqlite")),
+        sa.Column("observed", sa.Text),
+    )
+    op.create_table(
+        "weave_table_use",
+        sa.Column("dag_id", StringID(), primary_key=True),
+        sa.Column("task_id", StringID(), primary_key=True),
+        sa.Column("table_id", sa.String(16), primary_key=True, index=True),
+        sa.Column("writes", sa.Boolean, primary_key=True),
     )

@@ -1,0 +1,6 @@
+"""What each task left in its tables, judged against what it left before."""
+
+from weave_airflow.checks.data import columns, empty_values, rows, spread
+from weave_airflow.checks.rule import Family
+
+DATA = Family("data", "written data", (rows.RULE, empty_values.RULE, spread.RULE, columns.RULE))

@@ -1,0 +1,76 @@
+from collections.abc import Iterator, Sequence
+
+from weave_airflow.analysis.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, expect, is_material
+from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
+from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.verdict import Problem, Unchecked
+from weave_airflow.model.wording import count, moment, quoted
+
+MIN_POINTS = 0.05
+
+
+def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
+    counts, run = table.latest.counts, table.latest.run
+    if short := table.too_short():
+        yield short
+        return
+    if not counts.rows:
+        yield Unchecked(f'"{table.label}" came out with no rows')
+        return
+    recent_shares, long_shares = _shares(table.recent), _shares(table.long)
+    new = []
+    for column in counts.columns:
+        recent, share = recent_shares.get(column.name, []), column.nulls / counts.rows
+        if len(recent) < MIN_BASELINE:
+            new.append(column.name)
+            continue
+        if all(abs(share - point.value) < MIN_POINTS / 2 for point in recent):
+            continue
+        usual = Baseline.of([point.value for point in recent])
+        expected = expect(Point(run.due_at, share), recent, long_shares[column.name])
+        ordinary = expected.ordinary
+        if not ordinary and _could_be_chance(
+            column.nulls, counts.rows, expected.value, len(recent), len(counts.columns)
+        ):
+            ordinary = f"with {count(counts.rows, 'row')}, chance could explain it"
+        is_far = is_material(abs(share - expected.value), 0, MIN_POINTS)
+        if usual.is_unlike(share, MIN_POINTS, share=0) or (is_far and not ordinary):
+            text = (
+                f'"{column.name}" was empty in {share:.0%} of the rows of "{table.label}" after the run that ended on '
+                f"{moment(run.ended_at)}, against about {expected.value:.0%} in {usual.size} earlier runs."
+            )
+            evidence = {"column": column.name, "share": round(share, 4), "mean": round(usual.mean, 4)}
+            yield table.problem(text, evidence | {"runs": usual.size}, ordinary)
+    if new:
+        yield Unchecked(f'in "{table.label}", fewer than {MIN_BASELINE} earlier runs left rows with {quoted(new)}')
+
+
+def _shares(versions: Sequence[Version]) -> dict[str, list[Point]]:
+    shares: dict[str, list[Point]] = {}
+    for version in versions:
+        for column in version.counts.columns if version.counts.rows else ():
+            shares.setdefault(column.name, []).append(Point(version.run.due_at, column.nulls / version.counts.rows))
+    return shares
+
+
+def _could_be_chance(nulls: int, rows: int, usual: float, runs: int, columns: int) -> bool:
+    """A binomial test. A share that has always been 0 or 1 is allowed one exception in all the rows seen."""
+    from scipy.special import bdtr, bdtrc
+
+    least = 1 / (rows * runs + 2)
+    usual = min(max(usual, least), 1 - least)
+    tail = bdtrc(nulls - 1, rows, usual) if nulls > usual * rows else bdtr(nulls, rows, usual)
+    return bool(2 * tail > PREDICTION_P / columns)
+
+
+RULE = TaskRule(
+    id="data.empty_values",
+    title="Empty values unlike earlier runs",
+    checks="Each column's share of NULLs after the task's last run, against its earlier runs: more than two standard "
+    "deviations from the usual share, and at least five percentage points away. A change that a spike in the history "
+    "hides is reported too. Confidence is also low where the table has so few rows that chance could explain it.",
+    leaves_out="A baseline needs four earlier runs that left rows. An empty string and NaN are not empty values.",
+    advice="Look for a renamed source field, or a join that stopped matching.",
+    applies=writes_data,
+    judge=each_table(judge),
+)

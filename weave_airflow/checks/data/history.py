@@ -1,0 +1,105 @@
+"""Each table that a task wrote in its DAG's last run, beside the same table after earlier runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from weave_airflow.analysis.baseline import MIN_BASELINE
+from weave_airflow.checks.runs.no_runs import no_runs
+from weave_airflow.model.measurement import Counts, TableState
+from weave_airflow.model.snapshot import LONG_DAYS, Context, Dag, Ending, Run, Task
+from weave_airflow.model.verdict import Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.wording import count
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    run: Run
+    state: TableState
+    counts: Counts
+
+
+@dataclass(frozen=True, slots=True)
+class TableHistory:
+    latest: Version
+    # Newest first. `long` takes in `recent`, and serves confidence alone.
+    recent: tuple[Version, ...]
+    long: tuple[Version, ...]
+
+    @property
+    def label(self) -> str:
+        return self.latest.state.label
+
+    def too_short(self) -> Unchecked | None:
+        if len(self.recent) >= MIN_BASELINE:
+            return None
+        had = count(len(self.recent), "finished run") if self.recent else "no finished run"
+        reason = f'"{self.label}" was counted in {had} before the last, and a baseline needs {MIN_BASELINE}'
+        return Unchecked(reason, evidence={"runs": len(self.recent)})
+
+    def problem(self, text: str, evidence: Mapping[str, Any], ordinary: str | None = None) -> Problem:
+        state, run = self.latest.state, self.latest.run
+        return Problem(
+            f"{text} Confidence is low: {ordinary}." if ordinary else text,
+            (run.key, state.id, evidence.get("column", "")),
+            {"run_id": run.run_id, "table": state.label, "table_id": state.id, **evidence},
+            Confidence.LOW if ordinary else Confidence.HIGH,
+        )
+
+
+def each_table(
+    judge_table: Callable[[TableHistory], Iterable[Problem | Unchecked]],
+) -> Callable[[Task, Dag, Context], Verdict]:
+    def judge(task: Task, dag: Dag, context: Context) -> Verdict:
+        found = _histories(task, dag, context)
+        return verdict_of(
+            said for each in found for said in ([each] if isinstance(each, Unchecked) else judge_table(each))
+        )
+
+    return judge
+
+
+def writes_data(task: Task) -> bool:
+    return task.writes_data
+
+
+def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory | Unchecked]:
+    runs = dag.recent_runs(context.now, backfills=False)
+    if not runs:
+        yield no_runs(dag, context)
+        return
+    run = runs[0]
+    measurement = run.measurements.get(task.task_id)
+    if task.task_id in run.failed_tasks:
+        yield Unchecked("it failed in the last run, so what it left says nothing")
+    elif measurement is None or not (measurement.tables or measurement.gap):
+        ran = task.task_id in run.task_seconds
+        yield Unchecked("no counts were recorded in its last run" if ran else "it did not run in its DAG's last run")
+    else:
+        if measurement.gap:
+            yield Unchecked(f"not all of its tables could be measured: {measurement.gap}")
+        since, recent = context.now - timedelta(days=LONG_DAYS), {earlier.run_id for earlier in runs}
+        before = [
+            earlier
+            for earlier in dag.runs
+            if since <= earlier.ended_at < run.ended_at
+            and not earlier.backfill
+            and earlier.ending is not Ending.STOPPED
+            if task.task_id in earlier.measurements and task.task_id not in earlier.failed_tasks
+        ]
+        for state in measurement.tables:
+            if state.counts is None:
+                yield Unchecked(f'"{state.label}" {state.gap}')
+                continue
+            long = tuple(
+                Version(earlier, old, old.counts)
+                for earlier in before
+                for old in earlier.measurements[task.task_id].tables
+                if old.id == state.id and old.counts
+            )
+            yield TableHistory(
+                Version(run, state, state.counts), tuple(v for v in long if v.run.run_id in recent), long
+            )

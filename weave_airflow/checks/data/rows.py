@@ -1,0 +1,72 @@
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
+
+from weave_airflow.analysis.baseline import Baseline, Expectation, Point, expect, is_material
+from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
+from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.verdict import Problem, Unchecked
+from weave_airflow.model.wording import count, moment
+
+# A count is a whole number, so one that has never moved may still move by a row or two.
+_RESOLUTION = 0.3
+# With fewer steps than this, a table that only grew may have done so by chance.
+_TREND_STEPS = 7
+
+
+def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
+    if short := table.too_short():
+        yield short
+        return
+    rows, last = table.latest.counts.rows, table.recent[0].counts.rows
+    latest, recent, long = Point(table.latest.run.due_at, rows), _points(table.recent), _points(table.long)
+    usual = Baseline.of([point.value for point in recent])
+    steps = _steps(recent)
+    growth = [step.value for step in steps]
+    held = f'"{table.label}" held {count(rows, "row")} after the run that ended on {moment(table.latest.run.ended_at)}'
+    evidence = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1), "runs": usual.size}
+
+    if rows == last and min(growth) > 0 and median(growth) >= 10:
+        yield table.problem(
+            f"{held}. It stopped growing: earlier runs each added about {median(growth):,.0f}.", evidence
+        )
+        return
+    if len(steps) >= _TREND_STEPS and min(growth) >= 0 and median(growth) > 0:
+        step = expect(Point(latest.at, rows - last), steps, _steps(long), max(_RESOLUTION, median(growth) ** 0.5))
+        expected = Expectation(last + step.value, step.ordinary, step.when)
+        stalled = rows <= last and step.value >= 10
+        is_far = stalled or is_material(abs(rows - expected.value), expected.value, 1)
+        against = f"a change of {rows - last:+,} where runs usually add about {step.value:,.0f}"
+    else:
+        expected = expect(latest, recent, long, _RESOLUTION)
+        is_far = is_material(abs(rows - expected.value), expected.value, 1)
+        against = f"against about {expected.value:,.0f} in {usual.size} earlier runs"
+    ordinary = expected.ordinary
+    if rows == 0 and min(point.value for point in recent) >= 10:
+        ordinary, is_far = None, True
+    if usual.is_unlike(rows, 1) or (is_far and not ordinary):
+        yield table.problem(f"{held}, {against}{f' {expected.when}' if expected.when else ''}.", evidence, ordinary)
+
+
+def _points(versions: Sequence[Version]) -> list[Point]:
+    return [Point(version.run.due_at, version.counts.rows) for version in versions]
+
+
+def _steps(points: Sequence[Point]) -> list[Point]:
+    return [Point(newer.at, newer.value - older.value) for newer, older in pairwise(points)]
+
+
+RULE = TaskRule(
+    id="data.rows",
+    title="Rows unlike earlier runs",
+    checks="The rows that each table held after the task's last run, against its earlier runs: more than two standard "
+    "deviations from their average, and at least 5% and one row away. It also reports, with high confidence only, what "
+    "that test misses: a table that came out empty, a change that one spike in the history hides, a growing table that "
+    "stopped growing, and a weekday with a weekend's volume. [Confidence](reports.md#confidence) is as for run times; "
+    "for a table that has only grown, it goes by the rows that each run added.",
+    leaves_out="A baseline needs four earlier runs in which the table was counted. The count is of the whole table, "
+    "whoever wrote its rows. A table whose name changes with the date never has a baseline.",
+    advice="Look at the task's input for that run, and at the tasks downstream that have read the table since.",
+    applies=writes_data,
+    judge=each_table(judge),
+)

@@ -1,0 +1,173 @@
+"""Measures the tables that the running task writes, within one time budget, and sends the result by XCom."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from airflow.sdk._shared.secrets_masker import redact
+from pydantic import TypeAdapter
+
+from weave_airflow.model.definition import Work
+from weave_airflow.model.lakehouse import lakehouse_table
+from weave_airflow.model.measurement import Counts, Measurement, Spread, TableState
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.tables import Table, TaskTables
+from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
+from weave_airflow.services.reading import Reading
+from weave_airflow.settings import settings
+from weave_airflow.warehouse.connections import Warehouses
+from weave_airflow.warehouse.gauge import Budget, Gauge, UnmeasuredError
+from weave_airflow.warehouse.gauges.opening import open_gauge
+from weave_airflow.warehouse.lakehouse import opening as lakehouse
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+T = TypeVar("T")
+_STATE_KEY = "weave.before"
+MOST_TABLES = 100
+_RESTRICTED = "is restricted by row access rules, so it is not measured"
+
+
+@dataclass(frozen=True, slots=True)
+class _Before:
+    """Kept in the task's state store, which lasts across a deferral and across retries."""
+
+    started_at: datetime
+    try_number: int
+    seconds: float = 0.0
+    spreads: dict[str, Spread] = field(default_factory=dict)
+    versions: dict[str, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _Target:
+    table: Table
+    conn_id: str | None
+    database: str | None
+
+
+class Measuring:
+    def __init__(self, context: Context, started: float) -> None:
+        self._ti, self._state = context["ti"], context["task_state_store"]
+        self._started = started
+        self._config = settings()
+
+    def before(self, work: Work, lakehouses: Sequence[str]) -> None:
+        if held := self._held():
+            # A retry would see what the failed try left, and a resumed task what it has written already.
+            if held.try_number != self._ti.try_number:
+                self._hold(replace(held, try_number=self._ti.try_number, seconds=self._spent()))
+            return
+        found = _Before(datetime.now(UTC), self._ti.try_number)
+        # Half, so that there is time left to count afterwards.
+        budget = Budget(self._config.measure_seconds / 2)
+        for target in self._targets(work, also_cleared=False)[0][:MOST_TABLES]:
+            spread = self._attempt(target.table, partial(self._ask, target, budget, lambda gauge: gauge.before))
+            if isinstance(spread, Spread):
+                found.spreads[target.table.id] = spread
+        for uri in lakehouses:
+            version = self._attempt(_table(uri), partial(lakehouse.version_now, uri, budget))
+            if not isinstance(version, UnmeasuredError):
+                found.versions[_table(uri).id] = version
+        self._hold(replace(found, seconds=self._spent()))
+
+    def after(self, work: Work, lakehouses: Sequence[str], observed: Work | None) -> None:
+        held = self._held() if work.may_write or lakehouses else None
+        found = held or _Before(datetime.now(UTC), self._ti.try_number)
+        budget = Budget(self._config.measure_seconds - min(found.seconds, self._config.measure_seconds / 2))
+        targets, tables = self._targets(work, also_cleared=False) if work.may_write else ([], TaskTables())
+        gap, seen = tables.gap if observed is None else None, None
+        if observed:
+            # A load of no rows sends no INSERT, so a table that was only emptied is measured too.
+            more, seen = self._targets(observed, also_cleared=True)
+            targets, gap = list({target.table: target for target in (*more, *targets)}.values()), seen.gap
+        if len(targets) > MOST_TABLES:
+            targets, gap = targets[:MOST_TABLES], f"it writes more than {MOST_TABLES} tables"
+
+        def of_warehouse(target: _Target) -> tuple[Counts, Spread, Spread | None]:
+            return *self._ask(target, budget, lambda gauge: gauge.after), found.spreads.get(target.table.id)
+
+        def of_lakehouse(uri: str) -> tuple[Counts, Spread, Spread | None]:
+            counts, now, earlier = lakehouse.compare(uri, found.versions.get(_table(uri).id), budget)
+            return counts, now, earlier if _table(uri).id in found.versions else None
+
+        states = [self._state_of(target.table, partial(of_warehouse, target), found) for target in targets]
+        states += [self._state_of(_table(uri), partial(of_lakehouse, uri), found) for uri in lakehouses]
+        if held:
+            self._state.delete(_STATE_KEY)
+        measurement = Measurement(tuple(states), found.seconds + self._spent(), seen, gap)
+        self._ti.xcom_push(MEASUREMENT_XCOM_KEY, TypeAdapter(Measurement).dump_json(measurement).decode())
+
+    def _targets(self, work: Work, *, also_cleared: bool) -> tuple[list[_Target], TaskTables]:
+        """The tables to measure, each with the connection that wrote it, and all the tables that the work uses."""
+        targets, every = {}, TaskTables(gap=work.gap if work.scripts else None)
+        # An empty dialect is sqlglot's own, which suits an engine that it does not know.
+        with closing(Warehouses(self._config.connections, dialect="")) as warehouses:
+            reading = Reading(warehouses)
+            for number, script in enumerate(work.scripts):
+                dag = Dag("", (Task(str(number), work=Work((script,))),))
+                tables = reading.study(dag).tasks[0].study.tables
+                if any(redact(table.key) != table.key for table in tables.reads | tables.changes):
+                    tables = TaskTables(gap="one of its tables has a secret in its name")
+                every = every.together_with(tables)
+                for table in sorted(tables.writes | (tables.clears if also_cleared else frozenset())):
+                    targets[table] = _Target(table, script.conn_id, script.database)
+        return list(targets.values()), every
+
+    def _ask(self, target: _Target, budget: Budget, question: Callable[[Gauge], Callable[[Table, Budget], T]]) -> T:
+        if target.conn_id is None:
+            raise UnmeasuredError("is on a connection that Weave cannot see")
+        budget.left()
+        with closing(open_gauge(target.conn_id, target.database, self._config.connections)) as gauge:
+            return question(gauge)(target.table, budget)
+
+    def _attempt(self, table: Table, measure: Callable[[], T]) -> T | UnmeasuredError:
+        if _is_named(table, self._config.restricted_tables):
+            return UnmeasuredError(_RESTRICTED, restricted=True)
+        if _is_named(table, self._config.unmeasured_tables):
+            return UnmeasuredError("is not measured, as [weave] unmeasured_tables asks")
+        try:
+            return measure()
+        except UnmeasuredError as error:
+            return error
+        except Exception as error:  # noqa: BLE001
+            return UnmeasuredError(f"could not be measured ({type(error).__name__})")
+
+    def _state_of(
+        self, table: Table, measure: Callable[[], tuple[Counts, Spread, Spread | None]], found: _Before
+    ) -> TableState:
+        # Dated before counting: of two mapped instances, the one that starts to count later sees the other's rows.
+        state = TableState(table.id, table.label, datetime.now(UTC), started_at=found.started_at)
+        result = self._attempt(table, measure)
+        if isinstance(result, UnmeasuredError):
+            return replace(state, gap=_RESTRICTED if result.restricted else str(result), restricted=result.restricted)
+        return replace(state, counts=result[0], after=result[1], before=result[2])
+
+    def _held(self) -> _Before | None:
+        text = self._state.get(_STATE_KEY)
+        return TypeAdapter(_Before).validate_json(text) if isinstance(text, str) else None
+
+    def _hold(self, found: _Before) -> None:
+        self._state.set(_STATE_KEY, TypeAdapter(_Before).dump_json(found).decode())
+
+    def _spent(self) -> float:
+        return time.monotonic() - self._started
+
+
+def _table(uri: str) -> Table:
+    table = lakehouse_table(uri)
+    assert table is not None
+    return table
+
+
+def _is_named(table: Table, patterns: Sequence[str]) -> bool:
+    names = (table.name, f"{table.schema}.{table.name}", f"{table.catalog}.{table.schema}.{table.name}")
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in patterns)

@@ -1,0 +1,48 @@
+"""Before and after a task: finds out cheaply whether there is anything to measure, and only then measures."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from weave_airflow.collect import hook_sql, live
+from weave_airflow.model.definition import SqlText, Work
+from weave_airflow.settings import settings
+from weave_airflow.warehouse.lakehouse.opening import as_lakehouse_uri
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+def before(context: Context, started: float) -> None:
+    hook_sql.start()
+    work, lakehouses = _declared(context["task"])
+    if work.may_write or lakehouses:
+        from weave_airflow.services.measuring import Measuring
+
+        Measuring(context, started).before(work, lakehouses)
+
+
+def after(context: Context, started: float) -> None:
+    work, lakehouses = _declared(context["task"])
+    # What a stock operator's hook sent is its SQL again.
+    observed = hook_sql.sent() if work.gap or work.in_house else None
+    if work.may_write or lakehouses or observed:
+        from weave_airflow.services.measuring import Measuring
+
+        Measuring(context, started).after(work, lakehouses, observed)
+
+
+def _declared(task: Any) -> tuple[Work, list[str]]:
+    """The task's templates have been rendered by now, so even SQL from XCom is known."""
+    work = live._work(task, live._Files(task.dag), settings().operators)
+    scripts = (
+        replace(
+            s,
+            steps=tuple(SqlText(step.text, templated=False) if isinstance(step, SqlText) else step for step in s.steps),
+        )
+        for s in work.scripts
+    )
+    assets = [asset for asset in task.outlets if isinstance(getattr(asset, "uri", None), str)]
+    lakehouses = [uri for asset in assets if (uri := as_lakehouse_uri(asset.uri, asset.extra))]
+    return replace(work, scripts=tuple(scripts)), lakehouses
