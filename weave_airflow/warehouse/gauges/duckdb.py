@@ -25,6 +25,13 @@ _NAMED = (
     "AND lower(schema_name) = lower(coalesce(nullif($2, ''), current_schema()))"
 )
 
+# One sort is faster than quantile_disc at hundreds of fractions.
+_SKETCH = """
+SELECT k, len(sorted),
+  list_select(sorted, [greatest(1, ceil(f * len(sorted)))::BIGINT FOR f IN '{fractions}'::DOUBLE[]])
+FROM (SELECT k, list_sort(list(v)) AS sorted FROM ({sample}) UNPIVOT (v FOR k IN (*)) WHERE isfinite(v) GROUP BY k)
+"""
+
 
 def duckdb_gauge(connection: Connection, database: str | None, *, named: bool) -> PushdownGauge:
     hook = DuckDBHook(duckdb_conn_id=connection.conn_id, database=database)
@@ -64,7 +71,7 @@ class DuckDbEngine:
     def sketches(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
     ) -> dict[str, Sketch]:
-        columns = ", ".join(f"{field.sql} AS c{place}" for place, field in enumerate(fields))
+        columns = ", ".join(f'{field.sql}::DOUBLE AS "{place}"' for place, field in enumerate(fields))
         sample = f"SELECT {columns} FROM {layout.sql}"
         if share < 1:
             # DuckDB's own seeded sample differs from run to run. Row ids go on rising after a DELETE.
@@ -74,15 +81,8 @@ class DuckDbEngine:
                 [(first,)] = self.rows(f"SELECT min(rowid) FROM {layout.sql}", budget)
                 sample += f" WHERE hash(rowid - {first or 0})"
             sample += f" < {int(share * 2**64)}::UBIGINT"
-        finite = ", ".join(f"if(isfinite(c{n}::DOUBLE), c{n}::DOUBLE, NULL) AS v{n}" for n in range(len(fields)))
-        fractions = ", ".join(f"{fraction:.17e}" for fraction in grid(points))
-        results = ", ".join(f"count(v{n}), quantile_disc(v{n}, [{fractions}])" for n in range(len(fields)))
-        [row] = self.rows(f"SELECT {results} FROM (SELECT {finite} FROM ({sample}))", budget)
-        return {
-            field.name: Sketch(count, tuple(values))
-            for field, count, values in zip(fields, row[::2], row[1::2], strict=True)
-            if count
-        }
+        query = _SKETCH.format(sample=sample, fractions=list(grid(points)))
+        return {fields[int(k)].name: Sketch(count, tuple(values)) for k, count, values in self.rows(query, budget)}
 
     def rows(self, query: str, budget: Budget, *parameters: str | int) -> list[Any]:
         finished = threading.Event()

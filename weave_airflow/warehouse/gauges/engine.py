@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from weave_airflow.model.measurement import Sketch
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauge import Budget
+from weave_airflow.warehouse.adapter import UnavailableError
+from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 
 MISSING = "did not exist when the task ended"
 LOCKED = "was locked"
@@ -17,6 +19,19 @@ NOT_A_TABLE = "is a view, or is stored elsewhere"
 
 # NaN and both infinities fail it.
 FINITE = "BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308"
+
+
+@contextmanager
+def reasons_only() -> Iterator[None]:
+    """A driver's own text may quote a credential or a value."""
+    try:
+        yield
+    except UnmeasuredError:
+        raise
+    except UnavailableError as error:
+        raise UnmeasuredError(f"is in a database that {error}") from None
+    except Exception as error:  # noqa: BLE001
+        raise UnmeasuredError(f"could not be measured ({type(error).__name__})") from None
 
 
 def quoted(*parts: str, mark: str = '"') -> str:

@@ -11,7 +11,8 @@ from airflow.sdk import Connection
 
 from weave_airflow.warehouse.connections import _DIALECTS, _file
 from weave_airflow.warehouse.gauge import Gauge, UnmeasuredError
-from weave_airflow.warehouse.gauges.pushdown import PushdownGauge, reasons_only
+from weave_airflow.warehouse.gauges.engine import reasons_only
+from weave_airflow.warehouse.gauges.pushdown import PushdownGauge
 
 _MEASURED_UNASKED = ("postgres", "mysql", "sqlite", "duckdb")
 

@@ -14,8 +14,7 @@ from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.counting import count
-from weave_airflow.warehouse.gauges.engine import MISSING, Field
-from weave_airflow.warehouse.gauges.pushdown import reasons_only
+from weave_airflow.warehouse.gauges.engine import MISSING, Field, reasons_only
 
 T = TypeVar("T")
 
@@ -44,12 +43,13 @@ class PortableGauge:
             # A hook looks up Airflow connections as it connects, which only the task's own thread may do.
             session = _Session(self._hook.get_conn(), self._dialect, budget)
             try:
-                return budget.run(lambda: question(session))
-            finally:
-                # A driver may wait here for a query that was left behind.
-                ending = threading.Thread(target=session.end, daemon=True)
-                ending.start()
-                ending.join(1)
+                return budget.run(lambda: session.answer(question))
+            except UnmeasuredError:
+                # A driver may wait here for the query that was left behind.
+                stopping = threading.Thread(target=session.stop, daemon=True)
+                stopping.start()
+                stopping.join(1)
+                raise
 
 
 class _Session:
@@ -58,6 +58,7 @@ class _Session:
         self._dialect = dialect
         self._budget = budget
         self._running: Any = None
+        self._ending = threading.Lock()
 
     def rows(self, table: Table) -> int:
         return 0 if self._fields(table) is None else count(self._name(table), (), self._run).rows
@@ -68,13 +69,20 @@ class _Session:
             raise UnmeasuredError(MISSING)
         return count(self._name(table), fields, self._run)
 
-    def end(self) -> None:
+    def answer(self, question: Callable[[_Session], T]) -> T:
+        """The thread that uses the connection closes it. From another, its socket could be reused under a query."""
+        try:
+            return question(self)
+        finally:
+            with self._ending, suppress(Exception):
+                self._connection.close()
+
+    def stop(self) -> None:
         """The standard has no way to stop a query, but most drivers have one under this name."""
-        for holder in (self._running, self._connection) if self._running is not None else ():
-            with suppress(Exception):
-                holder.cancel()
-        with suppress(Exception):
-            self._connection.close()
+        with self._ending:
+            for holder in (self._running, self._connection) if self._running is not None else ():
+                with suppress(Exception):
+                    holder.cancel()
 
     def _fields(self, table: Table) -> list[Field] | None:
         try:

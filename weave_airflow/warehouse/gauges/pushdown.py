@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 
 from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.adapter import UnavailableError
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.counting import count
-from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Layout
+from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Layout, reasons_only
 from weave_airflow.warehouse.gauges.sketching import spread
 
 TOO_LARGE = "is too large to count within [weave] measure_seconds"
@@ -50,24 +49,12 @@ class PushdownGauge:
         budget.left()
         with reasons_only():
             engine = self._connect()
-            if engine is None:
-                yield None
-                return
-            with closing(engine):
+            try:
                 yield engine
-
-
-@contextmanager
-def reasons_only() -> Iterator[None]:
-    """A driver's own text may quote a credential or a value."""
-    try:
-        yield
-    except UnmeasuredError:
-        raise
-    except UnavailableError as error:
-        raise UnmeasuredError(f"is in a database that {error}") from None
-    except Exception as error:  # noqa: BLE001
-        raise UnmeasuredError(f"could not be measured ({type(error).__name__})") from None
+            finally:
+                if engine is not None:
+                    with suppress(Exception):  # a connection that broke while sketching must not lose the counts
+                        engine.close()
 
 
 def _count(engine: Engine, layout: Layout, fields: Sequence[Field], budget: Budget) -> Counts:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from weave_airflow.analysis.spread import SAMPLE_ROWS, compact, points_for
 from weave_airflow.model.measurement import MOST_SPREAD_ROWS, MOST_SPREAD_SECONDS, Sketch, Spread
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
-from weave_airflow.warehouse.gauges.engine import Engine, Field, Layout
+from weave_airflow.warehouse.gauges.engine import Engine, Field, Layout, reasons_only
 
 # The engine holds a sample of each in memory at once.
 _COLUMNS_A_QUERY = 32
@@ -26,10 +26,9 @@ def spread(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, b
     started, left = time.monotonic(), 0.0
     try:
         left = budget.left()
-        sketches = _sketches(engine, layout, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
+        with reasons_only():
+            sketches = _sketches(engine, layout, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
     except UnmeasuredError as error:
-        if error.restricted:
-            raise
         too_slow = str(error) == OUT_OF_TIME and left > MOST_SPREAD_SECONDS
         gap = f"took more than {MOST_SPREAD_SECONDS} seconds to compare" if too_slow else str(error)
         return Spread(rows, gap=gap, seconds=time.monotonic() - started)

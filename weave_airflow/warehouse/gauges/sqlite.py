@@ -84,12 +84,12 @@ class SqliteEngine(Sqlite):
 
     def _sample(self, layout: Layout, fields: Sequence[Field], share: float, budget: Budget) -> str:
         columns = ", ".join(f"{field.sql} AS c{place}" for place, field in enumerate(fields))
+        filled = " OR ".join(f"{field.sql} IS NOT NULL" for field in fields)
         if share == 1:
-            filled = " OR ".join(f"{field.sql} IS NOT NULL" for field in fields)
             return f"SELECT {columns} FROM {layout.sql} WHERE {filled}"
         # SQLite has no seeded random numbers. Squaring keeps the picks out of step with periodic data.
         scrambled = f"((n % {_PRIME} * 1103515245 + 12345) % {_PRIME})"
-        numbered = f"SELECT {self._row_number(layout, budget)} AS n, {columns} FROM {layout.sql}"
+        numbered = f"SELECT {self._row_number(layout, budget)} AS n, {columns} FROM {layout.sql} WHERE {filled}"
         return f"SELECT * FROM ({numbered}) WHERE {scrambled} * {scrambled} % {_PRIME} < {round(share * _PRIME)}"
 
     def _row_number(self, layout: Layout, budget: Budget) -> str:

@@ -1,0 +1,115 @@
+"""What only one engine has, and which connections are measured."""
+
+import numpy as np
+import pytest
+from airflow.providers.postgres.hooks.postgres import PostgresHook
+from airflow.sdk import Connection
+
+from tests.gauges.conftest import on
+from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
+from weave_airflow.warehouse.gauges import sketching
+from weave_airflow.warehouse.gauges.opening import open_gauge
+
+
+@pytest.fixture
+def small_samples(monkeypatch):
+    monkeypatch.setattr(sketching, "SAMPLE_ROWS", 2000)
+
+
+def assert_sampled_evenly(sketch, rows):
+    assert sketch.count == pytest.approx(2000, rel=0.1)
+    assert np.median(sketch.values) == pytest.approx(rows / 2, rel=0.1)
+
+
+@on("postgres", "mysql")
+def test_a_partitioned_table_is_counted_and_sampled_whole(site, small_samples):
+    table = "CREATE TABLE t (n integer, x double precision) PARTITION BY RANGE (n)"
+    if site.kind == "mysql":
+        site.run(f"{table} (PARTITION a VALUES LESS THAN (3000), PARTITION b VALUES LESS THAN MAXVALUE)")
+    else:
+        parts = ("a PARTITION OF t FOR VALUES FROM (0) TO (3000)", "b PARTITION OF t DEFAULT")
+        site.run(table, *(f"CREATE TABLE {part}" for part in parts))
+    site.run(f"INSERT INTO t SELECT n, n FROM {site.numbers(10_000)}")
+    counts, spread = site.after()
+    assert counts.rows == 10_000
+    assert_sampled_evenly(spread.sketches["x"], 10_000)
+
+
+@pytest.mark.parametrize(
+    ("site", "table"),
+    [
+        ("sqlite", "(n integer PRIMARY KEY, x real) WITHOUT ROWID"),
+        ("sqlite", "(n integer PRIMARY KEY, x real)"),
+        ("sqlite", "(_rowid_ integer, x real)"),
+        ("duckdb", "(rowid integer, x real)"),
+    ],
+    indirect=["site"],
+)
+def test_a_table_whose_row_ids_are_its_own_is_sampled_evenly(site, table, small_samples):
+    site.run(f"CREATE TABLE t {table}", f"INSERT INTO t SELECT n * 1024, n FROM {site.numbers(10_000)}")
+    assert_sampled_evenly(site.after()[1].sketches["x"], 10_000)
+
+
+@on("sqlite")
+def test_an_untyped_sqlite_column_goes_by_what_it_holds(site):
+    site.fill({"price": "decimal(8,2)"}, [[1.5], [2]], "source")
+    site.run(
+        "CREATE TABLE t AS SELECT price, price * 1.5 AS more, 1 + 1 AS whole, 'a' || 'b' AS words FROM source",
+        "INSERT INTO t VALUES ('n/a', NULL, 3, 'c')",
+    )
+    counts, spread = site.after()
+    assert [column.decimal for column in counts.columns] == [True, True, False, False]
+    assert {name: set(sketch.values) for name, sketch in spread.sketches.items()} == {
+        "price": {1.5, 2},
+        "more": {2.25, 3},
+    }
+    assert site.before().sketches == spread.sketches
+
+
+@on("postgres")
+def test_postgres_domains_and_free_numerics_are_decimal_and_arrays_and_negative_scales_are_not(site):
+    site.run("CREATE DOMAIN amount AS numeric(9,2)", "CREATE DOMAIN price AS amount")
+    types = {"a": "price", "b": "numeric", "c": "numeric(5,-2)", "d": "float8[]", "e": "json"}
+    site.fill(types, [[1.5, "1e-400", 100, "{1}", "{}"], [2.5, "1e400", 100, "{1}", "{}"]])
+    counts, spread = site.after()
+    assert [column.decimal for column in counts.columns] == [True, True, False, False, False]
+    assert {name: set(sketch.values) for name, sketch in spread.sketches.items()} == {"a": {1.5, 2.5}, "b": {0}}
+
+
+@on("duckdb")
+def test_a_duckdb_table_is_found_in_any_case_and_by_its_database(site):
+    site.fill({"x": "double"}, [[1.5]], "Sales")
+    for catalog, schema in [("", "main"), ("warehouse", "main"), ("", "warehouse")]:
+        assert site.gauge().before(Table("", catalog, schema, "sales"), Budget(60)).rows == 1
+
+
+@pytest.mark.parametrize(
+    ("connection", "allowed", "said"),
+    [
+        ({"conn_type": "sqlite"}, ["other_*"], "connections does not name"),
+        ({"conn_type": "snowflake"}, [], "connections does not name"),
+        ({"conn_type": "fs"}, ["w*"], "has no SQL hook"),
+        ({"conn_type": "duckdb"}, [], "lives in the task's memory"),
+        ({"conn_type": "duckdb", "password": "token"}, [], "is on MotherDuck"),
+    ],
+)
+def test_a_connection_that_is_not_measured_says_why(define, connection, allowed, said):
+    define(**connection)
+    with pytest.raises(UnmeasuredError, match=said):
+        open_gauge("wh", None, allowed)
+
+
+def test_an_undefined_connection_says_so():
+    with pytest.raises(UnmeasuredError, match='"nowhere", which could not be looked up'):
+        open_gauge("nowhere", None, [])
+
+
+@on("postgres")
+def test_another_engine_is_counted_once_its_connection_is_named(site, define, monkeypatch):
+    site.fill({"x": "float8"}, [[1.5], [None]])
+    define(**site.connection | {"conn_type": "redshift"})
+    # Its provider is not installed, and it speaks PostgreSQL's protocol.
+    monkeypatch.setattr(Connection, "get_hook", lambda connection: PostgresHook(connection.conn_id))
+    counts, spread = open_gauge("wh", None, ["w?"]).after(Table("", "", "public", "t"), Budget(60))
+    assert (counts.rows, counts.columns[0].nulls, spread.sketches) == (2, 1, {})
