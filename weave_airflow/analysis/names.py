@@ -7,6 +7,7 @@ from dataclasses import replace
 from urllib.parse import unquote, urlsplit
 
 from weave_airflow.analysis.sql.statement import Action, Name, Statement
+from weave_airflow.model.lakehouse import lakehouse_table
 from weave_airflow.model.tables import Database, Table
 
 TEMPORARY = "(temporary)"
@@ -26,6 +27,8 @@ def server_of(dialect: str, host: str | None, port: int | None) -> str:
 
 def table_of_asset(uri: str) -> Table | None:
     """The table that an inlet or outlet names, in the form that its provider sets."""
+    if table := lakehouse_table(uri):
+        return table
     try:
         parts = urlsplit(uri)
         port = parts.port

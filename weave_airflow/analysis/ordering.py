@@ -20,6 +20,12 @@ class Pair:
     table: Table
     ticked: bool = False
 
+    def was_observed(self, dag: Dag) -> bool:
+        """Whether one of its tasks was only seen to use the table, in a run."""
+        seen = {task.task_id: task.observed for task in dag.tasks if task.observed and task.study.tables.gap}
+        writer, reader = seen.get(self.writer), seen.get(self.reader)
+        return bool((writer and self.table in writer.writes) or (reader and self.table in reader.reads))
+
 
 @dataclass(frozen=True, slots=True)
 class Ordering:

@@ -7,6 +7,7 @@ to share an id are imported, in another process whose output is thrown away.
 from __future__ import annotations
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -67,9 +68,17 @@ def _import(roots: Mapping[str, str]) -> dict[str, list[str]]:
     with tempfile.NamedTemporaryFile("r") as answer:
         command = [sys.executable, "-m", __name__, answer.name]
         quiet = subprocess.DEVNULL
+        # Keeps Airflow from setting up its database, whose address a task has replaced with one that is not valid.
+        env = os.environ | {"_AIRFLOW__REEXECUTED_PROCESS": "1"}
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
-                command, input=json.dumps(roots), text=True, stdout=quiet, stderr=quiet, timeout=_IMPORT_SECONDS
+                command,
+                input=json.dumps(roots),
+                text=True,
+                env=env,
+                stdout=quiet,
+                stderr=quiet,
+                timeout=_IMPORT_SECONDS,
             )
         return dict(json.loads(line) for line in answer)
 

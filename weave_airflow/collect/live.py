@@ -47,6 +47,10 @@ def read_dag(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> Dag:
     return Dag(dag.dag_id, tasks, groups=tuple(_groups(dag.task_group)))
 
 
+def read_task_work(task: BaseOperator, own_maps: Mapping[str, OperatorMap]) -> Work:
+    return _work(task, _Files(task.dag), own_maps)
+
+
 def read_works(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> dict[str, Work]:
     files = _Files(dag)
     first_alike: dict[str, str] = {}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from weave_airflow.collect import hook_sql, live
+from weave_airflow.collect import hook_sql
+from weave_airflow.collect.live import read_task_work
 from weave_airflow.model.definition import SqlText, Work
 from weave_airflow.settings import settings
 from weave_airflow.warehouse.lakehouse.opening import as_lakehouse_uri
@@ -35,7 +36,7 @@ def after(context: Context, started: float) -> None:
 
 def _declared(task: Any) -> tuple[Work, list[str]]:
     """The task's templates have been rendered by now, so even SQL from XCom is known."""
-    work = live._work(task, live._Files(task.dag), settings().operators)
+    work = read_task_work(task, settings().operators)
     scripts = (
         replace(
             s,

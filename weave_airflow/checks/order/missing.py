@@ -7,7 +7,7 @@ from weave_airflow.model.verdict import Verdict
 
 def judge(dag: Dag, context: Context) -> Verdict:
     order = find_order(dag, context.index)
-    return verdict_on(order.missing, order.gaps, _describe)
+    return verdict_on(dag, order.missing, order.gaps, _describe)
 
 
 def _describe(pair: Pair) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from weave_airflow.analysis.ordering import Pair
+from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 
 LEAVES_OUT = (
@@ -17,12 +18,13 @@ LEAVES_OUT = (
 )
 
 
-def verdict_on(pairs: Sequence[Pair], gaps: Sequence[str], describe: Callable[[Pair], str]) -> Verdict:
+def verdict_on(dag: Dag, pairs: Sequence[Pair], gaps: Sequence[str], describe: Callable[[Pair], str]) -> Verdict:
     problems = [
         Problem(
-            describe(pair),
+            describe(pair) + " Weave saw this in the SQL that a hook sent in an earlier run." * pair.was_observed(dag),
             (pair.writer, pair.table.label),
-            {"writer": pair.writer, "reader": pair.reader, "table": pair.table.label, "ticked": pair.ticked},
+            {"writer": pair.writer, "reader": pair.reader, "table": pair.table.label, "ticked": pair.ticked}
+            | ({"observed": True} if pair.was_observed(dag) else {}),
             task_id=pair.reader,
         )
         for pair in pairs
