@@ -11,6 +11,7 @@ from weave_airflow.operators import (
     PlanScanOperator,
     PublishFindingsOperator,
 )
+from weave_airflow.sensors import ScheduleSensor
 from weave_airflow.settings import settings
 
 config = settings()
@@ -39,6 +40,9 @@ with DAG(
         if operator.needs_tables:
             tables >> check
         check >> publish
+    # Published apart, so that waiting for a cluster holds up no other family.
+    schedules = ScheduleSensor.partial(task_id="check_schedule", **limited).expand(shard=plan.output)
+    schedules >> PublishFindingsOperator(task_id="publish_schedule", **patient)
 
 with DAG(
     "weave_digest",

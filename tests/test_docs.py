@@ -7,6 +7,7 @@ from tests.support.homes import ROOT
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.cli.main import COMMANDS
 from weave_airflow.operators import CHECK_OPERATORS
+from weave_airflow.sensors import ScheduleSensor
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -22,4 +23,4 @@ def test_every_command_and_flag_is_in_the_public_interface():
 
 
 def test_every_family_has_an_operator():
-    assert [operator.family for operator in CHECK_OPERATORS] == list(FAMILIES)
+    assert [operator.family for operator in (*CHECK_OPERATORS, ScheduleSensor)] == list(FAMILIES)

@@ -50,6 +50,9 @@ class Settings(BaseModel):
     family_timeout_seconds: int = Field(
         900, ge=1, le=86_400, description="How long one family may take over one shard before it is unchecked."
     )
+    cluster_retry_seconds: int = Field(
+        30, ge=1, le=1800, description="The wait between the three tries at a Kubernetes cluster that does not answer."
+    )
     shard_size: int = Field(200, ge=1, description="About how many DAGs one check task takes.")
     retention_days: int = Field(
         90, ge=1, le=36_500, description="How long resolved findings, their read marks and messages are kept."

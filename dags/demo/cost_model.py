@@ -3,10 +3,12 @@
 import csv
 import os
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, task
 
 INBOX = Path(os.environ["AIRFLOW_HOME"]) / "inbox"
@@ -59,6 +61,10 @@ with DAG("margin_report", description="Has not run yet, and would not work if it
     unit_costs = rebuild("unit_costs", "SELECT product, cost / 1000 AS unit_cost FROM product_costs")
     price_list = rebuild("price_list", "SELECT product, unit_cost * 1.3 AS price FROM unit_costs")
     by_region = rebuild("by_region", "SELECT region, sum(amount) AS amount FROM ledger GROUP BY region")
+
+# Meant for the end of February, which has no 30th.
+with DAG("february_close", schedule="0 0 30 2 *", start_date=datetime(2026, 1, 1, tzinfo=UTC), tags=["demo"]):
+    EmptyOperator(task_id="close_the_books")
 
 with DAG("fx_rates", description="Loads the day's exchange rates.", tags=["demo"]):
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.homes import command, new_home
+from tests.support.kubernetes import connection, kubeconfig
+from tests.support.servers import free_port
 
 HERE = Path(__file__).parent
 
@@ -19,11 +21,23 @@ def warehouse(postgres):
 
 
 @pytest.fixture(scope="module")
-def airflow(postgres, warehouse, tmp_path_factory):
+def metadata_database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="module")
+def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
     config = {
         "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
-        "database": {"sql_alchemy_conn": postgres.url(postgres.new_database())},
-        "weave": {"scan_schedule": "none", "shard_size": 12, "family_timeout_seconds": 30, "fallback_users": "ann"},
+        "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
+        "dag_processor": {"refresh_interval": 10},
+        "weave": {
+            "cluster_retry_seconds": 8,
+            "scan_schedule": "none",
+            "shard_size": 15,
+            "family_timeout_seconds": 30,
+            "fallback_users": "ann",
+        },
     }
     airflow = new_home(tmp_path_factory.mktemp("e2e"), config)
     shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
@@ -31,6 +45,7 @@ def airflow(postgres, warehouse, tmp_path_factory):
     shutil.copy(HERE / "faults.py", airflow.home / "config" / "airflow_local_settings.py")
     airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}"
     airflow.env["AIRFLOW_VAR_API_PASSWORD"] = "hunter2"
+    airflow.env["AIRFLOW_CONN_DOWN"] = connection(kubeconfig(f"https://127.0.0.1:{free_port()}", "token"))
     airflow.run("db", "migrate")
     command(airflow, "weave", "init")
     command(airflow, "python", HERE / "make_users.py", airflow.password)

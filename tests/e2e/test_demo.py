@@ -51,6 +51,7 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'noticed the task "load_hours" in "cost_model": "hours" held 250 rows .* "cost_model/product_costs" reads',
         r'noticed the task "load_ledger" in "cost_model": "cost_centre" was empty in 100% of the rows',
         r'noticed the task "product_costs" in "cost_model": The values of "cost" .* the shift score is',
+        r'noticed the DAG "february_close": Its schedule .* can never fire',
     ):
         assert re.search(planted, output), output
 

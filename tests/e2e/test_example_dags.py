@@ -68,7 +68,9 @@ def test_airflows_examples_are_all_accounted_for_and_unchanged(tmp_path):
     summary = report["summary"]
     assert summary["total"] == sum(1 + len(definition["tasks"]) for _, _, definition in again.values())
     assert summary["checked"] + summary["unchecked"] + summary["no_rule"] == summary["total"]
-    assert [f for f in report["findings"] if "crash" in f["evidence"]] == []
+    assert [
+        f for f in report["findings"] if "crash" in f["message"] or "timetable" in f["message"].partition("—")[2]
+    ] == []
     assert [(f["dag_id"], f["rule"]) for f in found(report, answer="problem")] == [
         ("example_failed_dag", "runs.failed")
     ]

@@ -1,9 +1,11 @@
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+import yaml
 
 from tests.support.homes import command, found, weave_json
 from weave_airflow.protocol import Shard
@@ -255,3 +257,50 @@ def test_airflow_lists_the_plugin_and_the_doctor_finds_nothing_to_fix(airflow, a
     ann.run("weave")
     assert "weave" in [plugin["name"] for plugin in ann.get("/api/v2/plugins")["plugins"]]
     assert "Weave's routes answer" in command(airflow, "weave", "doctor").stdout
+
+
+EVENTFUL = """
+from datetime import UTC, datetime
+from airflow.sdk import DAG, task
+from weave_airflow.events import scheduled_event
+
+with DAG("by_cluster") as dag:
+    scheduled_event(dag, "nightly", cron="0 2 * * *", owner="bob", conn_id="down")
+    task(lambda: __import__("time").sleep(10) or 1 / 0, task_id="work")()
+with DAG("fragile", max_consecutive_failed_dag_runs=1):
+    task(lambda: 1 / 0, task_id="work")()
+with DAG("yearly", schedule="0 0 1 1 *", start_date=datetime(datetime.now().year, 2, 1, tzinfo=UTC)):
+    task(print, task_id="work")()
+"""
+
+
+def test_declared_events_and_airflows_own_silent_stops(airflow, ann, bob, postgres, metadata_database):
+    """It comes last, because every scan after it waits for a cluster that is down."""
+    (airflow.dags / "eventful.py").write_text(EVENTFUL)
+    (airflow.dags / "never_imported.py").write_text("from airflow.sdk import DAG\n{}['k']\n")
+    ann.wait_for_dags("by_cluster", "fragile", "yearly")
+
+    # The manifest's own program starts a run for the event's owner, and none while that one is going.
+    job = yaml.safe_load(command(airflow, "weave", "cronjob", "by_cluster").stdout)
+    [container] = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    env = {each["name"]: each["value"] for each in container["env"] if "value" in each}
+    env |= {"AIRFLOW_USERNAME": "ann", "AIRFLOW_PASSWORD": airflow.password}
+    said = [command(airflow, *container["command"], JOB_NAME=name, **env).stdout for name in ("job-1", "job-2")]
+    assert said == ["Started event__job-1\n", "The DAG is running already, so no run was started.\n"]
+    assert ann.run("fragile") == "failed"
+    airflow.wait_for("the message", lambda: messages(bob, dag_id="by_cluster"), 90)
+
+    run_id = ann.trigger("weave")
+    assert ann.wait_for_run("weave", run_id) == "success"
+    instances = ann.get(f"/api/v2/dags/weave/dagRuns/{run_id}/taskInstances")["task_instances"]
+    assert {ti["state"] for ti in instances} == {"success"}
+    with postgres.connect(metadata_database) as metadata:
+        assert metadata.execute("SELECT count(*) FROM task_reschedule").fetchone() == (2,)
+    report = ann.get("/weave/report")
+    assert "did not answer" in found(report, dag_id="by_cluster", rule="schedule.out_of_step")[0]["message"]
+    assert "Airflow paused it" in found(report, dag_id="fragile", rule="schedule.stopped")[0]["message"]
+    assert [f["evidence"]["file"] for f in found(report, rule="config.import")] == ["never_imported.py"]
+
+    in_two_years = (datetime.now(UTC) + timedelta(days=731)).isoformat()
+    later = weave_json(airflow, "scan", "--at", in_two_years, status=1)
+    assert found(later, dag_id="yearly", rule="schedule.missed")[0]["evidence"]["missed"] >= 2

@@ -40,15 +40,24 @@ class Deployment:
                 EmptyOperator(task_id=task_id)
         self.add(dag, owners=owners, is_stale=is_stale)
 
-    def add(self, dag, **fields):
+    def add(self, dag, saved=None, **fields):
         limits = {"max_active_tasks": 1, "max_consecutive_failed_dag_runs": 0, "has_task_concurrency_limits": False}
-        self.insert(DagModel, dag_id=dag.dag_id, bundle_name="tests", **limits, **{"is_stale": False, **fields})
-        self.version(dag)
+        self.insert(
+            DagModel,
+            dag_id=dag.dag_id,
+            bundle_name="tests",
+            **limits,
+            **{"is_stale": False, "is_paused": False, **fields},
+        )
+        self.version(dag, saved)
 
-    def version(self, dag):
+    def version(self, dag, saved=None):
+        times = dict.fromkeys(("created_at", "last_updated"), saved or datetime.now(UTC))
         version = self.insert(DagVersion, dag_id=dag.dag_id, version_number=next(self._numbers), bundle_name="tests")
         data = DagSerialization.to_dict(dag)
-        self.insert(SerializedDagModel, dag_id=dag.dag_id, dag_version_id=version, data=data, dag_hash=uuid.uuid4().hex)
+        self.insert(
+            SerializedDagModel, dag_id=dag.dag_id, dag_version_id=version, data=data, **times, dag_hash=uuid.uuid4().hex
+        )
 
     def run(self, dag_id, state="success", *, ago=timedelta(0), tasks=None, user=None, **fields):
         """`tasks` holds (task id, state, seconds). Returns the run's id and its end."""

@@ -37,6 +37,7 @@ def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcom
 def not_judged(family: Family, dag_id: str, task_ids: Sequence[str], as_of: datetime, reason: str) -> Outcome:
     """The outcome of a family that did not run. Nobody knows which tasks it applies to, so all are unchecked."""
     rules = [rule for rule in family.rules if not isinstance(rule, DagRule) or rule.applies(Dag(dag_id))]
+    rules = rules or list(family.rules)
     subjects = frozenset([WHOLE_DAG, *(task_ids if family.judges_tasks else ())])
     findings = tuple(_finding(rule, dag_id, WHOLE_DAG, Unchecked(reason, interrupted=True)) for rule in rules)
     return Outcome(dag_id, family.name, as_of, tuple(task_ids), subjects, subjects, findings, failed=True)

@@ -22,7 +22,7 @@ class Rule:
 @dataclass(frozen=True, kw_only=True)
 class DagRule(Rule):
     judge: Callable[[Dag, Context], Verdict]
-    applies: Callable[[Dag], bool] = lambda dag: dag.import_failure is None
+    applies: Callable[[Dag], bool] = lambda dag: not dag.is_file
 
 
 @dataclass(frozen=True, kw_only=True)

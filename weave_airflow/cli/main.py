@@ -107,6 +107,18 @@ COMMANDS = (
         "digest", "Print the findings that a user has not read", "findings", {"--user": _USER, "--format": _FORMAT}
     ),
     Command(
+        "cronjob",
+        "Print the Kubernetes CronJobs that fire a DAG's declared events",
+        "cronjob",
+        {
+            "dag_id": {"metavar": "DAG_ID", "help": "a DAG that declares events"},
+            "--event": {"metavar": "NAME", "help": "only this event"},
+            "--url": {"metavar": "URL", "help": "Airflow's address, as a pod reaches it"},
+            "--image": {"default": "python:3.12-slim", "metavar": "IMAGE", "help": "any image with python3"},
+            "--secret": {"default": "airflow-login", "metavar": "NAME", "help": "a Secret with username and password"},
+        },
+    ),
+    Command(
         "read",
         "Mark findings as read for one user",
         "findings",

@@ -67,13 +67,13 @@ def _import(roots: Mapping[str, str]) -> dict[str, list[str]]:
         return {}
     with tempfile.NamedTemporaryFile("r") as answer:
         command = [sys.executable, "-m", __name__, answer.name]
-        quiet = subprocess.DEVNULL
+        quiet, asked = subprocess.DEVNULL, json.dumps(roots)
         # Keeps Airflow from setting up its database, whose address a task has replaced with one that is not valid.
         env = os.environ | {"_AIRFLOW__REEXECUTED_PROCESS": "1"}
         with suppress(subprocess.TimeoutExpired):
             subprocess.run(
                 command,
-                input=json.dumps(roots),
+                input=asked,
                 text=True,
                 env=env,
                 stdout=quiet,

@@ -18,7 +18,9 @@ def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
     chain = re.split(r"\n(?:During handling of the above exception|The above exception was the direct).*\n", traceback)
     errors = [_raised(part) for part in chain]
     remedies = (_remedy(text, last_frame, traceback, root) for text, last_frame in errors)
-    lines = [int(line) for name, line in re.findall(r'File "([^"]+)", line (\d+)', traceback) if name == str(file)]
+    lines = [
+        int(line) for name, line in re.findall(r'File "([^"]+)", line (\d+)', traceback) if name.endswith(str(file))
+    ]
     text = str(redact(errors[-1][0]))[:300]
     return ImportFailure(str(file), text, lines[-1] if lines else None, next(filter(None, remedies), None))
 

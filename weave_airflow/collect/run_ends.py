@@ -15,8 +15,11 @@ from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import ColumnElement, and_, func, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.collect.definitions import stored_definitions
 from weave_airflow.collect.runs import has_ended
+from weave_airflow.events import stored_events
 from weave_airflow.model.finding import stable_id
+from weave_airflow.model.schedule import EVENT_CONF_KEY
 from weave_airflow.model.snapshot import RECENT_RUNS
 
 _MOST_NESTING = 10
@@ -52,12 +55,15 @@ def _run_ends(session: Session, which: ColumnElement[bool]) -> list[RunEnd]:
 
 
 def people_of(session: Session, end: RunEnd, fallback_users: Collection[str]) -> Sequence[str]:
-    """Who triggered the run; else the owners of the DAG whose run set it off, or its own; else the fallback."""
+    """Its event's owner, who triggered it, the owners of its first parent or its own DAG, or else the fallback."""
     run = _run(session, and_(DagRun.dag_id == end.dag_id, DagRun.run_id == end.run_id))
     if run is None:
         return ()
+    if owner := _event_owner(session, end.dag_id, run.conf):
+        return [owner]
     # Airflow hands the user's name down to nested runs. `dags test` gives a name that is nobody's.
-    if run.triggering_user_name and run.triggered_by is not DagRunTriggeredByType.TEST:
+    by_a_job = isinstance(run.conf, dict) and EVENT_CONF_KEY in run.conf
+    if run.triggering_user_name and run.triggered_by is not DagRunTriggeredByType.TEST and not by_a_job:
         return [run.triggering_user_name]
     chain = [run]
     while len(chain) < _MOST_NESTING and (parent := _parent(session, chain[-1])):
@@ -69,8 +75,23 @@ def people_of(session: Session, end: RunEnd, fallback_users: Collection[str]) ->
     return sorted(fallback_users) or [nobody]
 
 
+def _event_owner(session: Session, dag_id: str, run_conf: Any) -> str | None:
+    """A cluster job signs in as a service account, which reads no messages."""
+    if not (isinstance(run_conf, dict) and (name := run_conf.get(EVENT_CONF_KEY))):
+        return None
+    events = (event for _, stored in stored_definitions(session, [dag_id]) for event in stored_events(stored))
+    return next((event.owner for event in events if event.name == name), None)
+
+
 def _run(session: Session, which: ColumnElement[bool]) -> Any:
-    columns = (DagRun.id, DagRun.run_id, DagRun.triggered_by, DagRun.triggering_user_name, DagRun.created_at)
+    columns = (
+        DagRun.id,
+        DagRun.run_id,
+        DagRun.triggered_by,
+        DagRun.triggering_user_name,
+        DagRun.created_at,
+        DagRun.conf,
+    )
     query = select(*columns, DagModel.owners).outerjoin(DagModel, DagModel.dag_id == DagRun.dag_id).where(which)
     return session.execute(query).first()
 

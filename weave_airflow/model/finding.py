@@ -68,7 +68,6 @@ class Outcome:
 
     def upholds(self, earlier: Finding) -> bool:
         """Whether an earlier problem stands because its rule was kept from looking again."""
-        return earlier.answer is Answer.PROBLEM and any(
-            finding.interrupted and finding.rule == earlier.rule and finding.task_id in (None, earlier.task_id)
-            for finding in self.findings
-        )
+        interrupted = (finding for finding in self.findings if finding.interrupted and finding.rule == earlier.rule)
+        kept_from_it = self.failed or any(finding.task_id in (None, earlier.task_id) for finding in interrupted)
+        return earlier.answer is Answer.PROBLEM and kept_from_it

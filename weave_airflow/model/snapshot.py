@@ -9,7 +9,9 @@ from enum import StrEnum
 from typing import Any
 
 from weave_airflow.model.definition import Group, ImportFailure, Work
+from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.measurement import Measurement
+from weave_airflow.model.schedule import Namespace, Schedules
 from weave_airflow.model.study import Study
 from weave_airflow.model.tables import Index, TaskTables
 
@@ -79,8 +81,14 @@ class Dag:
     groups: tuple[Group, ...] = ()
     bundle: str = ""
     stale: bool = False
-    # Set on the stand-in for a file whose DAGs are not known, because it did not import.
+    # Of its file.
     import_failure: ImportFailure | None = None
+    schedules: Schedules = field(default_factory=Schedules)
+
+    @property
+    def is_file(self) -> bool:
+        """It stands for a file that did not import, and whose DAGs are not known."""
+        return self.dag_id.startswith(FILE_PREFIX)
 
     @property
     def task_ids(self) -> tuple[str, ...]:
@@ -106,3 +114,5 @@ class Context:
 
     now: datetime
     index: Index = field(default_factory=Index)
+    # By connection and name.
+    namespaces: Mapping[tuple[str, str], Namespace] = field(default_factory=dict)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class CheckOperator(ShardOperator):
-    """Judges one shard of DAGs by one family, and puts the findings in XCom. Its log holds only counts."""
+    """Judges one shard of DAGs by one family."""
 
     family: ClassVar[str]
     # It belongs downstream of FindTablesOperator.
@@ -22,12 +22,9 @@ class CheckOperator(ShardOperator):
     needs_runs: ClassVar[bool] = False
 
     def execute(self, context: Context) -> None:
-        from pydantic import TypeAdapter
 
         from weave_airflow.client import task_client
-        from weave_airflow.model.finding import Answer, Outcome
         from weave_airflow.model.snapshot import Dag
-        from weave_airflow.protocol import FINDINGS_XCOM_KEY
         from weave_airflow.services.judging import bench
 
         with (
@@ -38,9 +35,7 @@ class CheckOperator(ShardOperator):
                 judge.use_index(self._index(context))
             pages = self.pages(server, runs=self.needs_runs)
             outcomes = [judge.judge(self.family, dag, page.as_of) for page in pages for dag in page.dags]
-        answers = [finding.answer for outcome in outcomes for finding in outcome.findings]
-        self.log.info("Problems: %d. Unchecked: %d.", answers.count(Answer.PROBLEM), answers.count(Answer.UNCHECKED))
-        context["ti"].xcom_push(FINDINGS_XCOM_KEY, TypeAdapter(list[Outcome]).dump_json(outcomes).decode())
+        self.hand_over(context, outcomes)
 
     def _index(self, context: Context) -> Index:
         from pydantic import TypeAdapter

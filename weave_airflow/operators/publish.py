@@ -49,8 +49,9 @@ class PublishFindingsOperator(BaseOperator):
         # Whoever may read this DAG may read its XCom.
         for task_id, number in pushed:
             XCom.delete(FINDINGS_XCOM_KEY, task_id, ti.dag_id, ti.run_id, number)
+        upstream = self.get_flat_relative_ids(upstream=True)
         for task in self.dag.tasks:
-            if getattr(task, "operator_class", None) is FindTablesOperator:
+            if getattr(task, "operator_class", None) is FindTablesOperator and task.task_id in upstream:
                 for number in range(plan.shards):
                     XCom.delete(INDEX_XCOM_KEY, task.task_id, ti.dag_id, ti.run_id, number)
 

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 if TYPE_CHECKING:
+    from airflow.sdk import Context
+
     from weave_airflow.client import TaskClient
+    from weave_airflow.model.finding import Outcome
     from weave_airflow.protocol import SnapshotPage
 
 
@@ -17,13 +20,26 @@ class ShardOperator(BaseOperator):
         super().__init__(**kwargs)
         self.shard = shard
 
-    def pages(self, server: TaskClient, *, runs: bool) -> Iterator[SnapshotPage]:
+    def pages(self, server: TaskClient, *, runs: bool, schedules: bool = False) -> Iterator[SnapshotPage]:
         from weave_airflow.protocol import SnapshotPage
 
         after: str | None = ""
         seen = 0
         while after is not None:
-            page = server.get("/internal/snapshot", SnapshotPage, after=after, runs=runs, **self.shard)
+            page = server.get(
+                "/internal/snapshot", SnapshotPage, after=after, runs=runs, schedules=schedules, **self.shard
+            )
             yield page
             after, seen = page.next_after, seen + len(page.dags)
             self.log.info("DAGs done so far: %d", seen)
+
+    def hand_over(self, context: Context, outcomes: list[Outcome]) -> None:
+        """Puts the findings in XCom. The log gets only counts."""
+        from pydantic import TypeAdapter
+
+        from weave_airflow.model.finding import Answer, Outcome
+        from weave_airflow.protocol import FINDINGS_XCOM_KEY
+
+        answers = [finding.answer for outcome in outcomes for finding in outcome.findings]
+        self.log.info("Problems: %d. Unchecked: %d.", answers.count(Answer.PROBLEM), answers.count(Answer.UNCHECKED))
+        context["ti"].xcom_push(FINDINGS_XCOM_KEY, TypeAdapter(list[Outcome]).dump_json(outcomes).decode())

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Family
-from weave_airflow.model.finding import WHOLE_DAG, Answer, Finding, Outcome
+from weave_airflow.model.finding import FILE_PREFIX, WHOLE_DAG, Answer, Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import count, moment
 from weave_airflow.report.model import Report, Tally
@@ -48,6 +49,7 @@ def build_report(
                 by_dag[dag_id].append(not_judged(family, dag_id, tasks, now, reason))
 
     findings = sorted((f for found in by_dag.values() for outcome in found for f in outcome.findings), key=_order)
+    findings = _one_for_each_file(findings)
     return Report(
         project=project,
         generated_at=now,
@@ -73,6 +75,27 @@ def _gap(
     if family.judges_tasks and not set(tasks) <= set(outcome.task_ids):
         return _CHANGED, f"it has gained tasks since the scan of {moment(outcome.as_of)}"
     return None
+
+
+def _one_for_each_file(findings: list[Finding]) -> list[Finding]:
+    """A broken file is stored once for each of its DAGs, so that each reader is told of those they may see."""
+    held: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        if (
+            finding.rule == "config.import"
+            and finding.answer is Answer.PROBLEM
+            and not finding.dag_id.startswith(FILE_PREFIX)
+        ):
+            held.setdefault((finding.evidence["file"], finding.text), []).append(finding)
+    named = {first.id: [each.dag_id for each in (first, *others)] for first, *others in held.values()}
+    merged = {each.id for _, *others in held.values() for each in others}
+    return [
+        replace(finding, evidence={**finding.evidence, "dag_ids": named[finding.id]})
+        if finding.id in named
+        else finding
+        for finding in findings
+        if finding.id not in merged
+    ]
 
 
 def _tally(subjects: Sequence[str], outcomes: Sequence[Outcome]) -> Tally:

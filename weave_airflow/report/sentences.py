@@ -59,6 +59,10 @@ def unchecked_sentence(findings: Sequence[Finding]) -> str:
 
 
 def _subject(finding: Finding) -> str:
+    if finding.rule == "config.import" and "file" in finding.evidence:
+        dag_ids = finding.evidence.get("dag_ids")
+        held = f", which held the DAG{'s' * (len(dag_ids) > 1)} {quoted(dag_ids, most=20)}" if dag_ids else ""
+        return f'the file "{finding.evidence["file"]}"{held}'
     if finding.dag_id.startswith(FILE_PREFIX):
         return f'the file "{finding.dag_id.removeprefix(FILE_PREFIX)}"'
     if finding.task_id is None:

@@ -35,8 +35,15 @@ def plan(session: Db) -> Plan:
 
 
 @router.get("/snapshot", dependencies=_SCAN_TASK)
-def snapshot(session: Db, number: int, of: Annotated[int, Query(ge=1)], after: str = "", runs: bool = True) -> Response:
-    page = scan.snapshot_page(session, Shard(number, of), after, runs=runs)
+def snapshot(
+    session: Db,
+    number: int,
+    of: Annotated[int, Query(ge=1)],
+    after: str = "",
+    runs: bool = True,
+    schedules: bool = False,
+) -> Response:
+    page = scan.snapshot_page(session, Shard(number, of), after, runs=runs, schedules=schedules)
     return Response(_PAGE.dump_json(page), media_type="application/json")
 
 

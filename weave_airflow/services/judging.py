@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -12,6 +12,7 @@ from weave_airflow.checks.configuration import CONFIGURATION
 from weave_airflow.checks.engine import judge, not_judged
 from weave_airflow.checks.order import ORDER
 from weave_airflow.model.finding import Outcome, TableUse
+from weave_airflow.model.schedule import Namespace
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.tables import Index, IndexedDag
 from weave_airflow.services.compiling import Compiler
@@ -42,7 +43,9 @@ class Bench:
                 entries[dag.dag_id] = IndexedDag(live=False)
         return entries
 
-    def judge(self, family_name: str, dag: Dag, as_of: datetime) -> Outcome:
+    def judge(
+        self, family_name: str, dag: Dag, as_of: datetime, namespaces: Mapping[tuple[str, str], Namespace] | None = None
+    ) -> Outcome:
         family = FAMILIES[family_name]
         try:
             if family in (CONFIGURATION, ORDER):
@@ -51,7 +54,7 @@ class Bench:
                 dag = self._compiler.compile(dag)
         except Exception as error:  # noqa: BLE001
             return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
-        outcome = judge(family, dag, Context(as_of, self._index), as_of)
+        outcome = judge(family, dag, Context(as_of, self._index, namespaces or {}), as_of)
         return replace(outcome, uses=_uses(dag)) if family is ORDER else outcome
 
     def _study(self, dag: Dag) -> Dag:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect.claims import local_bundles, search_files
+from weave_airflow.collect.cluster import read_namespaces
 from weave_airflow.collect.deployment import list_dag_ids, snapshot
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.tables import Index, IndexPart
@@ -25,8 +26,9 @@ def judge_deployment(session: Session, now: datetime, progress: Callable[[int, i
         session.commit()  # the warehouse may be slow, and a transaction should not wait on it
         judge.use_index(Index([IndexPart(entries, search_files(local_bundles()))]))
         for number, page in enumerate(pages):
-            dags = snapshot(session, page, now)
+            dags = snapshot(session, page, now, schedules=True)
             session.commit()
-            outcomes += [judge.judge(family, dag, now) for dag in dags for family in FAMILIES]
+            namespaces = read_namespaces(dags)
+            outcomes += [judge.judge(family, dag, now, namespaces) for dag in dags for family in FAMILIES]
             progress(number * PAGE_SIZE + len(page), len(dag_ids))
     return outcomes

@@ -12,7 +12,7 @@ from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids
 from weave_airflow.collect.heartbeats import scheduler_stopped_at, silent_processes
-from weave_airflow.model.finding import Finding, Outcome
+from weave_airflow.model.finding import FILE_PREFIX, Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import quoted
 from weave_airflow.report.build import build_report
@@ -34,7 +34,12 @@ class Reader:
 
     def dag_ids(self, session: Session) -> list[str]:
         every = list_dag_ids(session, datetime.now(UTC))
-        return every if self.may_read is None else [dag_id for dag_id in every if dag_id in self.may_read]
+        # Nobody knows whose a file is that has never imported, so it is shown to those who may read every DAG.
+        if self.may_read is None or (
+            self.may_read and all(i in self.may_read or i.startswith(FILE_PREFIX) for i in every)
+        ):
+            return every
+        return [dag_id for dag_id in every if dag_id in self.may_read]
 
 
 def stored_report(session: Session, reader: Reader, dag_id: str | None = None) -> Report:

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from weave_airflow.checks.data import DATA
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.runs import RUNS
+from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.collect.deployment import snapshot
 from weave_airflow.collect.run_ends import RunEnd, find_run_end, people_of, recent_run_ends
 from weave_airflow.model.finding import Answer
@@ -63,6 +64,8 @@ def _tell(session: Session, ends: Sequence[RunEnd], now: datetime) -> None:
     config = settings()
     problems: dict[str, list[str]] = defaultdict(list)
     for outcome in findings.load(session, {end.dag_id for end in ends}):
+        if outcome.family == SCHEDULE.name:
+            continue
         problems[outcome.dag_id] += [
             finding.id
             for finding in outcome.findings

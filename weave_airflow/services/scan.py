@@ -40,11 +40,13 @@ def plan(session: Session) -> Plan:
     return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS), dags)
 
 
-def snapshot_page(session: Session, shard: Shard, after: str, *, runs: bool = True) -> SnapshotPage:
+def snapshot_page(
+    session: Session, shard: Shard, after: str, *, runs: bool = True, schedules: bool = False
+) -> SnapshotPage:
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
     page = left[:PAGE_SIZE]
-    dags = snapshot(session, page, now, runs=runs)
+    dags = snapshot(session, page, now, runs=runs, schedules=schedules)
     return SnapshotPage(now, dags, page[-1] if len(left) > PAGE_SIZE else None)
 
 

@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.store.state import take_turn
-from weave_airflow.store.tables import finding, outcome, read_mark, table_use
+from weave_airflow.store.tables import finding, outcome, read_mark, schedule, table_use
 
 
 def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
@@ -107,8 +107,8 @@ def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime)
     """Resolves the findings of DAGs that have left the deployment."""
     take_turn(session)
     session.execute(update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now))
-    session.execute(delete(outcome).where(outcome.c.dag_id.not_in(dag_ids)))
-    session.execute(delete(table_use).where(table_use.c.dag_id.not_in(dag_ids)))
+    for table in (outcome, table_use, schedule):
+        session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
 
 
 def _is_open() -> ColumnElement[bool]:

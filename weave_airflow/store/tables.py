@@ -102,3 +102,10 @@ table_use = Table(
     Column("table_id", String(16), primary_key=True, index=True),
     Column("writes", Boolean, primary_key=True),
 )
+
+schedule = Table(
+    "weave_schedule",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("seen", JSON, nullable=False),
+)

@@ -15,9 +15,10 @@ def judge(dag: Dag, context: Context) -> Verdict:
 RULE = DagRule(
     id="config.import",
     title="File does not import",
-    checks="In `weave check`, that each DAG file imports. A file that does not is counted as one DAG.",
-    leaves_out="A file that fails for want of a Variable, Connection, environment variable or package is unchecked, "
-    "and the finding says how to supply it.",
+    checks="That each DAG file imports. A file has one finding, which names the DAGs that it held. One that never "
+    "held any is counted as one DAG, and shown to those who may read every DAG.",
+    leaves_out="In `weave check`, a file that fails for want of a Variable, Connection, environment variable or "
+    "package is unchecked, and the finding says how to supply it.",
     advice="Mend the line that the finding names.",
     applies=lambda dag: dag.import_failure is not None,
     judge=judge,

@@ -1,4 +1,4 @@
-"""Outcomes, findings, read marks, messages, run ends, measurements and uses of tables."""
+"""Outcomes, findings, read marks, messages, run ends, measurements, uses of tables and schedules."""
 
 from datetime import UTC, datetime
 
@@ -84,4 +84,9 @@ def upgrade() -> None:
         sa.Column("task_id", StringID(), primary_key=True),
         sa.Column("table_id", sa.String(16), primary_key=True, index=True),
         sa.Column("writes", sa.Boolean, primary_key=True),
+    )
+    op.create_table(
+        "weave_schedule",
+        sa.Column("dag_id", StringID(), primary_key=True),
+        sa.Column("seen", sa.JSON, nullable=False),
     )

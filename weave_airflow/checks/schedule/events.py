@@ -1,0 +1,30 @@
+"""What the rules about events share."""
+
+from collections.abc import Callable, Iterable
+
+from weave_airflow.model.schedule import Event
+from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+
+
+def has_events(dag: Dag) -> bool:
+    return bool(dag.schedules.events)
+
+
+def each_live_event(
+    judge_event: Callable[[Event, Dag, Context], Iterable[Problem | Unchecked]],
+) -> Callable[[Dag, Context], Verdict]:
+    """No fire is due from an event that is disabled, or whose DAG is paused."""
+
+    def judge(dag: Dag, context: Context) -> Verdict:
+        said: list[Problem | Unchecked] = []
+        for event in dag.schedules.events:
+            if not event.enabled or dag.schedules.paused:
+                continue
+            if event.gap or event.invalid:
+                said.append(Unchecked(event.gap or f"its {event.label} is not valid"))
+            else:
+                said += judge_event(event, dag, context)
+        return verdict_of(said)
+
+    return judge

@@ -1,0 +1,52 @@
+"""The schedule family, as a sensor: it may have to wait for a cluster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseSensorOperator
+
+from weave_airflow.operators.shard import ShardOperator
+from weave_airflow.settings import settings
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+_TRIES = 3
+
+
+class ScheduleSensor(ShardOperator, BaseSensorOperator):
+    """Compares one shard's scheduled events with the runs that they started and the cluster jobs that fire them.
+
+    It gives up its worker slot between tries at a cluster that does not answer, and after the last says unchecked.
+    """
+
+    family = "schedule"
+
+    def __init__(self, **kwargs: Any) -> None:
+        kwargs |= {"mode": "reschedule", "poke_interval": settings().cluster_retry_seconds}
+        super().__init__(**kwargs)
+
+    def poke(self, context: Context) -> bool:
+        from weave_airflow.checks.engine import judge
+        from weave_airflow.checks.schedule import SCHEDULE
+        from weave_airflow.client import task_client
+        from weave_airflow.collect.cluster import read_namespaces
+        from weave_airflow.model import snapshot
+
+        with task_client(context) as server:
+            pages = list(self.pages(server, runs=False, schedules=True))
+        namespaces = read_namespaces(dag for page in pages for dag in page.dags)
+        silent = sum(namespace.may_recover for namespace in namespaces.values())
+        if silent and context["task_reschedule_count"] + 1 < _TRIES:
+            self.log.info("Namespaces that did not answer: %d. Trying again later.", silent)
+            return False
+        self.hand_over(
+            context,
+            [
+                judge(SCHEDULE, dag, snapshot.Context(page.as_of, namespaces=namespaces), page.as_of)
+                for page in pages
+                for dag in page.dags
+            ],
+        )
+        return True
