@@ -9,6 +9,7 @@ import logging
 import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -34,34 +35,34 @@ def attach(dag: DAG, config: Settings) -> None:
         if task.inherits_from_empty_operator or any(fnmatchcase(name, p) for p in config.unmeasured_tasks):
             continue
         if isinstance(task, MappedOperator):
-            for key, ours in (("pre_execute", _measure_before), ("post_execute", _measure_after)):
-                task.partial_kwargs[key] = _following(task.partial_kwargs.get(key), ours)
-        elif isinstance(task, BaseOperator) and "pre_execute" not in vars(task) and "post_execute" not in vars(task):
-            # In place of the methods and not of the hooks, which are serialized with their source.
-            vars(task).update(pre_execute=_pre_execute, post_execute=_post_execute)
+            # Passing hooks as arguments would clash with an operator that passes its own.
+            vars(task)["unmap"] = partial(_unmap, task)
+        else:
+            _wrap(task)
+
+
+def _wrap(task: Any) -> None:
+    """In place of the methods and not of the hooks, which are serialized with their source."""
+    if "pre_execute" not in vars(task) and "post_execute" not in vars(task):
+        vars(task).update(pre_execute=_pre_execute, post_execute=_post_execute)
+
+
+def _unmap(task: MappedOperator, *arguments: Any, **named: Any) -> BaseOperator:
+    instance = type(task).unmap(task, *arguments, **named)
+    _wrap(instance)
+    return instance
 
 
 def _pre_execute(context: Context) -> None:
     task = context["task"]
     _run_users(type(task).pre_execute.__get__(task), context)  # type: ignore[union-attr]
-    _measure_before(context)
+    _harmlessly("before", context)
 
 
 def _post_execute(context: Context, *result: Any, **named: Any) -> None:
     task = context["task"]
     _run_users(type(task).post_execute.__get__(task), context, *result, **named)  # type: ignore[union-attr]
-    _measure_after(context)
-
-
-def _following(users: Callable[..., Any] | None, ours: Callable[..., None]) -> Callable[..., None]:
-    # Airflow stores this function's source in the DAG, so a change to it makes a new version of each mapped DAG.
-    def hook(context: Context, *result: Any) -> None:
-        if users:
-            _run_users(users, context, *result)
-        ours(context)
-
-    hook.weave = True  # type: ignore[attr-defined]
-    return users if users and hasattr(users, "weave") else hook
+    _harmlessly("after", context)
 
 
 def _run_users(hook: Callable[..., Any], context: Context, *arguments: Any, **named: Any) -> None:
@@ -70,14 +71,6 @@ def _run_users(hook: Callable[..., Any], context: Context, *arguments: Any, **na
     from airflow.sdk.execution_time.context import context_get_outlet_events
 
     create_executable_runner(hook, context_get_outlet_events(context), logger=log).run(context, *arguments, **named)
-
-
-def _measure_before(context: Context) -> None:
-    _harmlessly("before", context)
-
-
-def _measure_after(context: Context) -> None:
-    _harmlessly("after", context)
 
 
 def _harmlessly(step: str, context: Context) -> None:

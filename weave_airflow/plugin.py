@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from airflow.plugins_manager import AirflowPlugin
-from airflow.sdk.lineage import HookLineageReader
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -27,6 +26,4 @@ class LazyApp:
 
 class WeavePlugin(AirflowPlugin):
     name = "weave"
-    # Airflow collects the SQL that hooks send only if some plugin has a reader for it.
-    hook_lineage_readers = [HookLineageReader]  # noqa: RUF012
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/weave", "name": "Weave"}]  # noqa: RUF012

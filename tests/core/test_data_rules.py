@@ -75,6 +75,27 @@ def test_rows(counts, last, expected):
     assert answers("data.rows", *counts, last=last) == expected
 
 
+@pytest.mark.parametrize("quiet", [(6, 0), (4, 5)])
+def test_a_weekend_that_falls_a_day_early_or_late_is_a_weekend_too(quiet):
+    history = [100 if (TUESDAY - timedelta(days=age)).weekday() in quiet else 1000 for age in range(19, 0, -1)]
+    assert answers("data.rows", *history, 100, last=TUESDAY) == ["high"]
+
+
+def test_running_an_old_day_again_is_not_a_table_that_stopped_growing():
+    dag = dag_with(*map(wrote, [*GROWING, GROWING[-1]]))
+    runs = (replace(dag.runs[0], due_at=NOW - timedelta(days=7)), *dag.runs[1:])
+    findings = judge(DATA, replace(dag, tasks=(Task("load", writes_data=True),), runs=runs), Context(NOW), NOW).findings
+    assert [f.answer for f in findings if f.rule == "data.rows"] == ["unchecked"]
+
+
+def test_a_table_that_a_task_has_stopped_writing_is_unchecked():
+    both = wrote(9)
+    [sales] = both["measurements"]["load"].tables
+    both["measurements"] = {"load": Measurement((sales, replace(sales, id="other", label="orders")))}
+    [reason] = answers("data.rows", *[both] * 4, 9)
+    assert 'it wrote "orders" the run before' in reason
+
+
 def test_a_month_end_like_earlier_month_ends_has_low_confidence():
     last = datetime(2026, 11, 30, 8, tzinfo=UTC)
     history = [9000 if (last - timedelta(days=age - 1)).day == 1 else 1000 for age in range(94, 0, -1)]

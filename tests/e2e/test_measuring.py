@@ -20,7 +20,7 @@ def measured(postgres, tmp_path_factory):
     database = postgres.new_database()
     with postgres.connect(database) as connection:
         connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
-    settings = {"restricted_tables": "Public.SAL*", "unmeasured_tasks": "writers/turned_*", "measure_seconds": 6}
+    settings = {"restricted_tables": "Public.SAL*", "unmeasured_tasks": "writers/turned_*"}
     airflow = new_home(tmp_path_factory.mktemp("measured"), {"weave": settings})
     airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{database}"
     airflow.env["AIRFLOW_CONN_DUCK"] = json.dumps({"conn_type": "duckdb", "host": str(airflow.home / "duck.db")})
@@ -94,12 +94,16 @@ def test_measuring_never_fails_a_task_and_the_users_own_error_still_does(measure
     reasons = {
         f["task_id"]: f["message"] for f in report["findings"] if f["rule"] == "data.rows" and f["dag_id"] != "writers"
     }
+    assert (airflow.home / "guarded").exists()
+    assert any("public.unseen" in f["message"] for f in found(report, task_id="partly_seen", rule="data.rows"))
     expected = {
         "locked": "was locked",
         "vanished": "exist",
-        "endless": "measure_seconds",
+        "through_a_view": "is a view",
         "no_catalog": "a.b",
         "duck": "was counted in no finished run before the last",
+        "guarded": "was counted in no finished run",
+        "written_out": "was counted in no finished run",
         "refused": "it failed",
         "load": "no counts were recorded",
     }

@@ -84,10 +84,17 @@ def test_a_measurement_that_cannot_be_read_is_a_gap(session, deployment):
 def test_a_table_that_becomes_restricted_is_forgotten(session, deployment):
     deployment.dag("sales")
     run_with(deployment, Measurement((state(7),)), ago=DAY)
-    runs(session)
     run_with(deployment, Measurement((TableState(SALES.id, SALES.label, START, gap="is restricted", restricted=True),)))
     runs(session)
     assert "amt" not in str(session.execute(select(tables.measurement)).all())
+
+
+def test_a_table_is_not_judged_from_the_moment_that_the_setting_names_it(session, deployment, configure):
+    deployment.dag("sales")
+    run_with(deployment, Measurement((state(7),)))
+    configure(restricted_tables="SAL*")
+    [table] = runs(session)[0].measurements["load"].tables
+    assert (table.restricted, table.counts, table.after) == (True, None, None)
 
 
 def sql_dag(deployment, dag_id, **statements):

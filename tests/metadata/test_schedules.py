@@ -130,6 +130,20 @@ def test_a_dag_that_is_catching_up_has_missed_nothing(session, deployment):
     assert (said(session, june(10, 5, 30)), said(session, june(10, 6, 30))) == ({}, {"missed": 1})
 
 
+def test_a_dag_that_died_with_a_long_backlog_has_missed_runs(session, deployment):
+    deployment.add(make("* * * * *", catchup=True), june(1))
+    fired(deployment, june(1, 1), late=12 * HOUR)
+    assert said(session, june(19)) == {"missed": 500}
+
+
+def test_unpausing_what_is_not_paused_excuses_nothing(session, deployment):
+    deployment.add(make("@daily"), june(1, 12))
+    assert said(session, june(8, 1)) == {"missed": 7}
+    deployment.audit("cli_dag_unpause", june(8, 2), None, dag_id="sales")
+    deployment.audit("patch_dags", june(8, 2), {"is_paused": False, "dag_id_pattern": "~", "tags": "other"})
+    assert said(session, june(8, 3)) == {"missed": 7}
+
+
 def test_nothing_is_missed_while_paused_or_before_the_last_unpausing(session, deployment):
     deployment.add(make("@daily"), june(1, 12), is_paused=True)
     assert said(session, june(9)) == {}
@@ -249,6 +263,12 @@ def test_each_declared_event_is_judged_by_its_own_runs_in_its_own_timezone(sessi
         return [(f.rule, f.evidence["event"]) for f in findings(session, now) if f.answer == "problem"]
 
     assert (problems(june(3, 0, 14)), problems(june(3, 0, 50))) == ([], [("schedule.missed", "paris")])
+
+
+def test_of_two_events_that_are_due_together_the_second_is_an_overlap(session, deployment):
+    declared(deployment, first={"cron": "0 2 * * *"}, second={"cron": "0 2 * * *"})
+    by_event(deployment, "first", june(2, 2))
+    assert said(session, june(2, 12)) == {"overlap": "problem", "out_of_step": "unchecked"}
 
 
 def test_a_declared_event_that_comes_due_during_any_run_is_an_overlap(session, deployment):

@@ -57,12 +57,16 @@ def _days_to_month_end(at: datetime) -> int:
     return calendar.monthrange(at.year, at.month)[1] - at.day
 
 
-_SEASONS: dict[str, Callable[[datetime], int]] = {
-    "on such a day of the week": lambda at: at.weekday() >= 5,
-    "on that weekday": datetime.weekday,
-    "at that hour": lambda at: at.hour,
-    "at that point of the month": lambda at: _days_to_month_end(at) if at.day > 24 else -at.day,
-}
+_SEASONS: tuple[tuple[str, Callable[[datetime], int]], ...] = (
+    ("on such a day of the week", lambda at: at.weekday() in (5, 6)),
+    # A weekend in UTC, for a job that loads the day before, and for one that runs early in the east.
+    ("on such a day of the week", lambda at: at.weekday() in (6, 0)),
+    ("on such a day of the week", lambda at: at.weekday() in (4, 5)),
+    ("on that weekday", datetime.weekday),
+    ("at that hour", lambda at: at.hour),
+    ("at that point of the month", lambda at: _days_to_month_end(at) if at.day > 24 else -at.day),
+)
+_TWO_DAYS = timedelta(days=2)
 
 
 def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], resolution: float = 0.0) -> Expectation:
@@ -77,7 +81,7 @@ def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], res
         return Expectation(usual.mean, f"it is within the ordinary variation of {usual.size} runs")
     # Too few like it to make a pattern, yet enough to doubt. They borrow the relative width of the usual interval.
     width = max(_margin(deviation, usual.size - 1, 1) / abs(usual.mean) if usual.mean else 0, MIN_SHARE)
-    for when, season in _SEASONS.items():
+    for when, season in _SEASONS:
         peers = [point.value for point in history if season(point.at) == season(latest.at)]
         typical = float(np.median(peers)) if peers else usual.mean
         is_apart = abs(typical - usual.mean) > _margin(deviation, usual.size - 1, usual.size)
@@ -89,14 +93,11 @@ def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], res
     return Expectation(usual.mean, None)
 
 
-_TWO_DAYS = timedelta(days=2)
-
-
 def _seasonal(
     latest: Point, recent: Sequence[Point], history: Sequence[Point], resolution: float
 ) -> Iterator[Expectation]:
     """For each season that clearly parts the series in two, what the latest value's own part leads one to expect."""
-    for when, season in _SEASONS.items():
+    for when, season in _SEASONS:
         points = history if "month" in when else recent
         own = season(latest.at)
         parts = [np.array([p.value for p in points if (season(p.at) == own) is same]) for same in (True, False)]

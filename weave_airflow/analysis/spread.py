@@ -21,7 +21,7 @@ _DECILES = tuple(step / BINS - 1e-9 for step in range(1, BINS))
 
 def points_for(columns: int) -> int:
     """A wider table gets coarser sketches, so that they stay small."""
-    return 321 if columns <= 25 else 161 if columns <= 100 else 41
+    return 321 if columns <= 100 else 161
 
 
 @cache

@@ -53,11 +53,9 @@ def timetable_event(
             return replace(event, gap="[scheduler] use_job_schedule is off")
         capacity = stored.get("max_active_runs") or conf.getint("core", "max_active_runs_per_dag")
         event = replace(event, busy=busy_spans([run for run in runs if not run.backfill], capacity))
-        event = _with_fires(event, _Fires(timetable, _restriction(stored), now), runs)
-        if stored.get("catchup") and (starts := [run.active.start for run in runs if run.scheduled]):
-            # It is working through a backlog, and will come to the fires that were due before its latest start.
-            event = replace(event, pending=tuple(fire for fire in event.pending if fire > max(starts)))
-        return event
+        # One that works through a backlog will come to the fires that were due before its latest start.
+        starts = [run.active.start for run in runs if run.scheduled and stored.get("catchup")]
+        return _with_fires(event, _Fires(timetable, _restriction(stored), now), runs, max([saved_at, *starts]))
     except CroniterBadDateError:
         return replace(event, invalid=_NEVER)
     except Exception as error:  # noqa: BLE001
@@ -100,7 +98,7 @@ def _after(event: Event, own: Sequence[Started]) -> Event:
     return replace(event, last_run_id=own[-1].run_id, last_run_at=own[-1].run_after) if own else event
 
 
-def _with_fires(event: Event, fires: _Fires, runs: Sequence[Started]) -> Event:
+def _with_fires(event: Event, fires: _Fires, runs: Sequence[Started], since: datetime) -> Event:
     own = [run for run in runs if run.scheduled]
     # The scheduler starts no second run for a date that a manual run or a backfill has taken.
     taken = {run.logical_date for run in runs if run.logical_date}
@@ -112,7 +110,7 @@ def _with_fires(event: Event, fires: _Fires, runs: Sequence[Started]) -> Event:
     passed_over = []
     for earlier, later in pairwise(own) if event.busy else ():
         passed_over += unstarted(fires.after(earlier), later.run_after)
-    pending = unstarted(fires.since(own[-1] if own else None, event.saved_at))
+    pending = unstarted(fires.since(own[-1] if own else None, since))
     return replace(_after(event, own), pending=tuple(pending), passed_over=tuple(passed_over))
 
 

@@ -14,9 +14,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import Subquery, and_, bindparam, delete, select
 from sqlalchemy.orm import Session, aliased
 
-from weave_airflow.model.measurement import Measurement, TableState
-from weave_airflow.model.tables import TaskTables
+from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
+from weave_airflow.model.tables import TaskTables, is_named
 from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
+from weave_airflow.settings import settings
 from weave_airflow.store import measurements
 from weave_airflow.store.state import take_turn
 from weave_airflow.store.tables import measurement
@@ -78,9 +79,21 @@ def read_measurements(session: Session, runs: Subquery) -> dict[tuple[str, str],
         .join(TaskInstance, _of_its_instance())
     )
     found: dict[tuple[str, str], dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    restricted = settings().restricted_tables
     for row in filter(_is_current, session.execute(query)):
-        found[row.dag_id, row.run_id][row.task_id].append(measurements.read(row))
+        found[row.dag_id, row.run_id][row.task_id].append(_withholding(measurements.read(row), restricted))
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
+
+
+def _withholding(measured: Measurement, restricted: Sequence[str]) -> Measurement:
+    """A table may have been named in the setting since its task last ran."""
+    if not restricted:
+        return measured
+    tables = (
+        TableState(t.id, t.label, t.taken_at, gap=RESTRICTED, restricted=True) if is_named(t.label, restricted) else t
+        for t in measured.tables
+    )
+    return replace(measured, tables=tuple(tables))
 
 
 def _merged(instances: Sequence[Measurement]) -> Measurement:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from airflow.models.log import Log
 from airflow.models.serialized_dag import SerializedDagModel
-from sqlalchemy import func, or_, select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.collect.definitions import definitions_by_id
@@ -25,6 +24,17 @@ from weave_airflow.store.schedules import Seen
 _MOST_VERSIONS = 20
 
 
+@dataclass(slots=True)
+class Pauses:
+    """What the audit log says of one DAG."""
+
+    unpaused_at: datetime | None = None
+    # A pausing is logged before that.
+    was_paused: bool = False
+    # Airflow paused it, and nobody has paused or unpaused it since.
+    by_airflow_at: datetime | None = None
+
+
 def signatures(stored: Mapping[str, Any]) -> dict[str, str]:
     own = {
         event.name: (event.cron, event.timezone, event.enabled, event.job, event.place)
@@ -33,7 +43,7 @@ def signatures(stored: Mapping[str, Any]) -> dict[str, str]:
     return {name: stable_id(json.dumps(it, sort_keys=True)) for name, it in {"": stored["timetable"], **own}.items()}
 
 
-def track_changes(session: Session, paused: Mapping[str, bool], unpaused_at: Mapping[str, datetime]) -> dict[str, Seen]:
+def track_changes(session: Session, paused: Mapping[str, bool], pauses: Mapping[str, Pauses]) -> dict[str, Seen]:
     """Reads only the versions that are new since the last scan, and remembers what they say."""
     held = schedules.load(session, paused)
     place = func.row_number().over(
@@ -57,35 +67,28 @@ def track_changes(session: Session, paused: Mapping[str, bool], unpaused_at: Map
         }
         seen[row.dag_id] = replace(old, version_at=max(row.last_updated, old.version_at), events=events)
     for dag_id, old in seen.items():
-        logged = unpaused_at.get(dag_id)
-        if logged and (old.unpaused_at is None or logged > old.unpaused_at):
-            seen[dag_id] = replace(old, paused=paused[dag_id], unpaused_at=logged)
-        elif old.paused != paused[dag_id]:
-            # Unpaused with nothing in the log, so all that is known is that it was by now.
-            seen[dag_id] = replace(
-                old, paused=paused[dag_id], unpaused_at=datetime.now(UTC) if old.paused else old.unpaused_at
-            )
+        logged, at = pauses.get(dag_id, Pauses()), old.unpaused_at
+        # Scripts unpause DAGs that are not paused. A DAG that was created paused has no row that says so.
+        was_paused = logged.was_paused or old.paused or dag_id not in held
+        if logged.unpaused_at and was_paused and (at is None or logged.unpaused_at > at):
+            at = logged.unpaused_at
+        elif old.paused and not paused[dag_id]:
+            at = datetime.now(UTC)  # the log does not say, so all that is known is that it was by now
+        seen[dag_id] = replace(old, paused=paused[dag_id], unpaused_at=at)
     schedules.save(session, {dag_id: its for dag_id, its in seen.items() if its != held.get(dag_id)})
     return seen
 
 
-def read_pauses(session: Session, dag_ids: Collection[str]) -> tuple[dict[str, datetime], dict[str, datetime]]:
-    """When each DAG was last unpaused; and when Airflow paused it, if nobody has paused or unpaused it since."""
-    events = ("patch_dag", "patch_dags", "cli_dag_unpause", "cli_dag_pause", "paused")
-    query = select(Log.event, Log.dttm, Log.dag_id, Log.extra).where(
-        Log.event.in_(events), or_(Log.dag_id.in_(dag_ids), Log.event == "patch_dags")
-    )
-    last: dict[str, dict[str, datetime]] = defaultdict(dict)
+def read_pauses(session: Session, dag_ids: Collection[str]) -> dict[str, Pauses]:
+    """A request that changes many DAGs is left out, since its row does not say which."""
+    events = ("patch_dag", "cli_dag_unpause", "cli_dag_pause", "paused")
+    query = select(Log.event, Log.dttm, Log.dag_id, Log.extra).where(Log.event.in_(events), Log.dag_id.in_(dag_ids))
+    found: dict[str, Pauses] = defaultdict(Pauses)
+    is_paused: dict[str, bool] = {}
     for row in session.execute(query.order_by(Log.dttm)):
-        extra = row.extra or ""
-        unpauses = row.event == "cli_dag_unpause" or '"is_paused": false' in extra
-        pattern = re.search(r'"dag_id_pattern": "([^"]*)"', extra)
-        text = pattern[1].strip("~%").lower() if pattern else ""
-        for dag_id in [each for each in dag_ids if text in each.lower()] if row.event == "patch_dags" else [row.dag_id]:
-            if row.event == "paused":
-                last["by Airflow"][dag_id] = row.dttm
-            elif unpauses or row.event != "patch_dags":
-                last["by Airflow"].pop(dag_id, None)
-            if unpauses:
-                last["unpaused"][dag_id] = row.dttm
-    return last["unpaused"], last["by Airflow"]
+        its, before = found[row.dag_id], is_paused.get(row.dag_id)
+        is_paused[row.dag_id] = not (row.event == "cli_dag_unpause" or '"is_paused": false' in (row.extra or ""))
+        its.by_airflow_at = row.dttm if row.event == "paused" else None
+        if not is_paused[row.dag_id] and before is not False:
+            its.unpaused_at, its.was_paused = row.dttm, bool(before)
+    return found

@@ -26,8 +26,8 @@ _MOST_SCHEDULERS = 50
 def read_schedules(session: Session, dag_ids: Collection[str], now: datetime) -> dict[str, Schedules]:
     rows = session.execute(select(DagModel.dag_id, DagModel.is_paused).where(DagModel.dag_id.in_(dag_ids)))
     paused = {dag_id: bool(is_paused) for dag_id, is_paused in rows}
-    unpaused_at, self_paused_at = read_pauses(session, paused)
-    seen, runs, up = track_changes(session, paused, unpaused_at), _started(session, paused, now), _scheduler_up(session)
+    pauses = read_pauses(session, paused)
+    seen, runs, up = track_changes(session, paused, pauses), _started(session, paused, now), _scheduler_up(session)
     found = {}
     for dag_id, stored in stored_definitions(session, paused):
         if dag_id not in seen or "timetable" not in stored:
@@ -41,7 +41,7 @@ def read_schedules(session: Session, dag_ids: Collection[str], now: datetime) ->
         own = timetable_event(stored, saved_at(""), runs[dag_id], now)
         declared = [declared_event(event, saved_at(event.name), runs[dag_id], now) for event in stored_events(stored)]
         events = (*([replace(own, enabled=not paused[dag_id])] if own else []), *declared)
-        by_airflow = self_paused_at.get(dag_id) if paused[dag_id] else None
+        by_airflow = pauses[dag_id].by_airflow_at if paused[dag_id] and dag_id in pauses else None
         found[dag_id] = Schedules(events, paused[dag_id], by_airflow, up if any(e.pending for e in events) else ())
     return found
 

@@ -11,6 +11,7 @@ from weave_airflow.model.tables import TaskTables
 # These two limit the comparison of spread alone. Rows and empty values are still counted.
 MOST_SPREAD_ROWS = 5_000_000
 MOST_SPREAD_SECONDS = 10
+RESTRICTED = "is restricted by row access rules, so it is not measured"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 # A fire is judged this long after it was due, to give its run time to start.
 GRACE = timedelta(minutes=15)
+_POD_START = timedelta(minutes=2)
 # Fires are counted up to this many, so that a schedule which died long ago costs no more than that.
 MOST_FIRES = 500
 # The key of a run's conf that says which declared event started it.
@@ -63,6 +64,11 @@ class Event:
     @property
     def name(self) -> str:
         return self.declared.name if self.declared else ""
+
+    def came_during_a_run(self, fire: datetime) -> bool:
+        """Or just before one that began while its own was still to start: a pod takes a while, as may the scheduler."""
+        until = fire + (_POD_START if self.declared else GRACE)
+        return any(span.holds(fire) or fire < span.start <= until for span in self.busy)
 
     @property
     def label(self) -> str:

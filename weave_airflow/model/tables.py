@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
 
 from weave_airflow.model.finding import stable_id
 
@@ -31,6 +32,12 @@ class Table:
     @property
     def key(self) -> str:
         return "\x1f".join((self.server, self.catalog, self.schema, self.name))
+
+
+def is_named(label: str, patterns: Iterable[str]) -> bool:
+    """Whether a setting's patterns name a table, by its label or its name alone, in any case."""
+    names = (label, label.rpartition(".")[2], label if "." in label else f"main.{label}")
+    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in patterns)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,18 +7,18 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from airflow.sdk._shared.secrets_masker import redact
 from pydantic import TypeAdapter
 
-from weave_airflow.model.definition import Work
+from weave_airflow.analysis.names import table_of_asset
+from weave_airflow.model.definition import SqlText, Work
 from weave_airflow.model.lakehouse import lakehouse_table
-from weave_airflow.model.measurement import Counts, Measurement, Spread, TableState
+from weave_airflow.model.measurement import RESTRICTED, Counts, Measurement, Spread, TableState
 from weave_airflow.model.snapshot import Dag, Task
-from weave_airflow.model.tables import Table, TaskTables
+from weave_airflow.model.tables import Table, TaskTables, is_named
 from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
 from weave_airflow.services.reading import Reading
 from weave_airflow.settings import settings
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _STATE_KEY = "weave.before"
 MOST_TABLES = 100
-_RESTRICTED = "is restricted by row access rules, so it is not measured"
+# The parser cannot be stopped, so it is given about a third of what it could read in the time.
+_CHARACTERS_A_SECOND = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class Measuring:
         self._ti, self._state = context["ti"], context["task_state_store"]
         self._started = started
         self._config = settings()
+        self._may_parse = self._config.measure_seconds * _CHARACTERS_A_SECOND
 
     def before(self, work: Work, lakehouses: Sequence[str]) -> None:
         if held := self._held():
@@ -89,6 +91,9 @@ class Measuring:
             # A load of no rows sends no INSERT, so a table that was only emptied is measured too.
             more, seen = self._targets(observed, also_cleared=True)
             targets, gap = list({target.table: target for target in (*more, *targets)}.values()), seen.gap
+        measured = {target.table for target in targets} | set(map(_table, lakehouses))
+        if unseen := [table for uri in work.outlets if (table := table_of_asset(uri)) and table not in measured]:
+            gap = gap or f'Weave did not see how it writes its outlet "{unseen[0].label}"'
         if len(targets) > MOST_TABLES:
             targets, gap = targets[:MOST_TABLES], f"it writes more than {MOST_TABLES} tables"
 
@@ -97,6 +102,8 @@ class Measuring:
 
         def of_lakehouse(uri: str) -> tuple[Counts, Spread, Spread | None]:
             counts, now, earlier = lakehouse.compare(uri, found.versions.get(_table(uri).id), budget)
+            if earlier is now:  # the task made no new version, and one sketch serves both
+                earlier = replace(now, seconds=0.0)
             return counts, now, earlier if _table(uri).id in found.versions else None
 
         states = [self._state_of(target.table, partial(of_warehouse, target), found) for target in targets]
@@ -113,6 +120,10 @@ class Measuring:
         with closing(Warehouses(self._config.connections, dialect="")) as warehouses:
             reading = Reading(warehouses)
             for number, script in enumerate(work.scripts):
+                self._may_parse -= sum(len(step.text) for step in script.steps if isinstance(step, SqlText))
+                if self._may_parse < 0:
+                    every = every.together_with(TaskTables(gap="its SQL is too long to read in the time for measuring"))
+                    break
                 dag = Dag("", (Task(str(number), work=Work((script,))),))
                 tables = reading.study(dag).tasks[0].study.tables
                 if any(redact(table.key) != table.key for table in tables.reads | tables.changes):
@@ -130,9 +141,9 @@ class Measuring:
             return question(gauge)(target.table, budget)
 
     def _attempt(self, table: Table, measure: Callable[[], T]) -> T | UnmeasuredError:
-        if _is_named(table, self._config.restricted_tables):
-            return UnmeasuredError(_RESTRICTED, restricted=True)
-        if _is_named(table, self._config.unmeasured_tables):
+        if is_named(table.label, self._config.restricted_tables):
+            return UnmeasuredError(RESTRICTED, restricted=True)
+        if is_named(table.label, self._config.unmeasured_tables):
             return UnmeasuredError("is not measured, as [weave] unmeasured_tables asks")
         try:
             return measure()
@@ -148,7 +159,7 @@ class Measuring:
         state = TableState(table.id, table.label, datetime.now(UTC), started_at=found.started_at)
         result = self._attempt(table, measure)
         if isinstance(result, UnmeasuredError):
-            return replace(state, gap=_RESTRICTED if result.restricted else str(result), restricted=result.restricted)
+            return replace(state, gap=RESTRICTED if result.restricted else str(result), restricted=result.restricted)
         return replace(state, counts=result[0], after=result[1], before=result[2])
 
     def _held(self) -> _Before | None:
@@ -166,8 +177,3 @@ def _table(uri: str) -> Table:
     table = lakehouse_table(uri)
     assert table is not None
     return table
-
-
-def _is_named(table: Table, patterns: Sequence[str]) -> bool:
-    names = (table.name, f"{table.schema}.{table.name}", f"{table.catalog}.{table.schema}.{table.name}")
-    return any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in patterns)

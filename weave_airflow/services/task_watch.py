@@ -46,4 +46,4 @@ def _declared(task: Any) -> tuple[Work, list[str]]:
     )
     assets = [asset for asset in task.outlets if isinstance(getattr(asset, "uri", None), str)]
     lakehouses = [uri for asset in assets if (uri := as_lakehouse_uri(asset.uri, asset.extra))]
-    return replace(work, scripts=tuple(scripts)), lakehouses
+    return replace(work, scripts=tuple(scripts), outlets=tuple(asset.uri for asset in assets)), lakehouses

@@ -42,8 +42,8 @@ def save(session: Session, taken: Sequence[Taken]) -> None:
     keys = ("dag_id", "run_id", "task_id", "map_index")
     same = delete(measurement).where(*(measurement.c[key] == bindparam(f"its_{key}") for key in keys))
     session.connection().execute(same, [{f"its_{key}": getattr(each, key) for key in keys} for each in taken])
-    _forget_restricted(session, taken)
     session.connection().execute(insert(measurement), [_row(each) for each in taken])
+    _forget_restricted(session, taken)
     dag_ids = {each.dag_id for each in taken}
     _keep_latest(session, dag_ids, "sketches", _RUNS_WITH_SKETCHES)
     _keep_latest(session, dag_ids, "observed", 1)

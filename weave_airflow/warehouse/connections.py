@@ -19,7 +19,7 @@ from weave_airflow.model.tables import Database
 from weave_airflow.warehouse.adapter import Adapter, UnavailableError
 from weave_airflow.warehouse.link import Link, unavailable
 
-_DIALECTS = {
+DIALECTS = {
     **{name: name for name in ("postgres", "mysql", "sqlite", "duckdb", "snowflake", "redshift", "oracle", "trino")},
     **{name: name for name in ("presto", "databricks", "clickhouse", "teradata", "exasol", "athena", "druid")},
     **{"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "hiveserver2": "hive", "spark_sql": "spark"},
@@ -51,7 +51,7 @@ class Warehouses:
         connection = None
         with suppress(Exception):  # not defined, or its secrets backend is down
             connection = Connection.get(conn_id) if conn_id else None
-        dialect = _DIALECTS.get((connection.conn_type or "").lower()) if connection else None
+        dialect = DIALECTS.get((connection.conn_type or "").lower()) if connection else None
         database = _database(conn_id, connection, name, dialect or implied or self._dialect)
         if self._offline:
             return Link(conn_id, database, Doubt("only a database can judge its SQL, and this check is offline"))
@@ -86,10 +86,10 @@ def _adapter(dialect: str, connection: Connection, database: str | None) -> Adap
         return MySql(connection, database)
     from weave_airflow.warehouse.sqlite import Sqlite
 
-    return Sqlite(_file(connection))
+    return Sqlite(file_of(connection))
 
 
-def _file(connection: Connection) -> Path:
+def file_of(connection: Connection) -> Path:
     """A URI's path is parsed into the schema."""
     host, schema = unquote(connection.host or ""), connection.schema
     return Path(f"{host}/{schema}" if schema else host).resolve()
@@ -108,7 +108,7 @@ def _database(conn_id: str | None, connection: Connection | None, name: str | No
         return replace(database, search_path=("main",), path_assumed=False) if dialect == "sqlite" else database
     extra = connection.extra_dejson
     if dialect in ("sqlite", "duckdb"):
-        return Database(f"{dialect}://{_file(connection)}", dialect, "", ("main",))
+        return Database(f"{dialect}://{file_of(connection)}", dialect, "", ("main",))
     if dialect == "snowflake":
         server = server_of(dialect, extra.get("account") or connection.host, None)
         path = (connection.schema.upper(),) if connection.schema else default

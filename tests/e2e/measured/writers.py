@@ -90,7 +90,25 @@ with DAG("writers", params={"rows": 1000, "shift": 0}):
     lakehouse()
     skipped()
 
+
+class Guarded(SQLExecuteQueryOperator):
+    def __init__(self, **arguments):
+        super().__init__(pre_execute=lambda context: (HOME / "guarded").touch(), **arguments)
+
+
 with DAG("awkward"):
+    Guarded.partial(task_id="guarded", conn_id="wh").expand(sql=["CREATE TABLE guarded AS SELECT 1"])
+
+    @task
+    def written_out():
+        hook = PostgresHook("wh")
+        hook.run("CREATE TABLE written_out (n int, note text)")
+        for batch in range(20):
+            hook.run("INSERT INTO written_out VALUES " + ", ".join(f"({batch}, 'a;{n}')" for n in range(5000)))
+
+    @task(outlets=[Asset("postgres://elsewhere:5432/dw/public/unseen")])
+    def partly_seen():
+        PostgresHook("wh").run("CREATE TABLE partly_seen AS SELECT 1")
 
     @task
     def locked():
@@ -106,9 +124,8 @@ with DAG("awkward"):
             connection.execute("DROP TABLE vanished")
 
     @task
-    def endless():
-        slow = "CREATE VIEW endless AS SELECT id FROM feed WHERE pg_sleep(1) IS NOT NULL"
-        PostgresHook("wh").run([slow, "INSERT INTO endless SELECT 0 WHERE false"])
+    def through_a_view():
+        PostgresHook("wh").run(["CREATE VIEW v AS SELECT id FROM feed", "INSERT INTO v SELECT 0 WHERE false"])
 
     @task
     def duck():
@@ -125,7 +142,7 @@ with DAG("awkward"):
     SQLExecuteQueryOperator(
         task_id="refused", conn_id="wh", sql=rebuild("refused"), params={"rows": 1, "shift": 0}, post_execute=refuse
     )
-    for each in (locked, vanished, endless, duck, no_catalog):
+    for each in (written_out, partly_seen, locked, vanished, through_a_view, duck, no_catalog):
         each()
 
 with DAG("untouched", tags=["weave:no-measure"]):

@@ -90,6 +90,10 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
             and earlier.ending is not Ending.STOPPED
             if task.task_id in earlier.measurements and task.task_id not in earlier.failed_tasks
         ]
+        written = {state.id for state in measurement.tables}
+        for old in before[0].measurements[task.task_id].tables if before and not measurement.gap else ():
+            if old.id not in written:
+                yield Unchecked(f'it wrote "{old.label}" the run before, and was not seen to write it in its last')
         for state in measurement.tables:
             if state.counts is None:
                 yield Unchecked(f'"{state.label}" {state.gap}')

@@ -26,6 +26,9 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     held = f'"{table.label}" held {count(rows, "row")} after the run that ended on {moment(table.latest.run.ended_at)}'
     evidence = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1), "runs": usual.size}
 
+    if min(growth) >= 0 and median(growth) > 0 and latest.at <= recent[0].at:
+        yield Unchecked(f'"{table.label}" grows with each run, and the last run repeated an earlier one')
+        return
     if rows == last and min(growth) > 0 and median(growth) >= 10:
         yield table.problem(
             f"{held}. It stopped growing: earlier runs each added about {median(growth):,.0f}.", evidence

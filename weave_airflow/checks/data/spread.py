@@ -50,7 +50,7 @@ def _gap(before: Spread | None, after: Spread | None, *, looked: bool) -> str | 
         return "came out with no rows"
     if before is None:
         return "was filled for the first time by that run" if looked else "has no earlier version on record"
-    if before != after and before.seconds + after.seconds > MOST_SPREAD_SECONDS:
+    if before.seconds + after.seconds > MOST_SPREAD_SECONDS:
         return f"took more than {MOST_SPREAD_SECONDS} seconds to compare"
     return before.gap
 

@@ -36,16 +36,14 @@ def judge(event: Event, dag: Dag, context: Context) -> Iterator[Problem]:
     evidence["first_due"] = missed[0].isoformat()
     if why == "scheduler_down":
         evidence["cause"] = "Airflow's scheduler was down"
-    # A cluster that cannot be read for a while does not make it another problem.
-    key = (event.name, anchor, "job_failed" if why == "job_failed" else "")
-    yield Problem(text.rstrip(), key, evidence)
+    # The reason is no part of its id, since it is lost whenever the cluster cannot be read.
+    yield Problem(text.rstrip(), (event.name, anchor), evidence)
 
 
 def _missed(event: Event, now: datetime) -> list[datetime]:
     due = [fire for fire in event.pending if fire + GRACE <= now]
-    if event.declared:
-        return [fire for fire in due if not any(span.holds(fire) for span in event.busy)]
-    if free := [fire for fire in due if not any(span.holds(fire) or span.holds(fire + GRACE) for span in event.busy)]:
+    free = [fire for fire in due if not event.came_during_a_run(fire)]
+    if free or event.declared:
         return free
     # The scheduler starts the last of them when there is room, so it is at fault once there has been room a while.
     return [] if any(span.end is None or span.end + GRACE > now for span in event.busy) else due[-1:]
@@ -74,7 +72,7 @@ RULE = DagRule(
     checks="That every fire since an event last started a run has started one. Fires come from the DAG's own "
     "timetable, or a [declared event](schedules.md), in its timezone, and are judged 15 minutes after they were due. "
     "Where it can, the finding says whether the scheduler was down, the cluster never fired, or the job failed. It "
-    "stays one finding while the event stays broken the same way.",
+    "stays one finding until the event starts a run or is changed.",
     leaves_out="Fires before the last run that the event started, before its schedule last changed or the DAG was last "
     "unpaused, outside the DAG's start and end dates, or during a run (`schedule.overlap`). Paused DAGs, and schedules "
     "that no clock drives: `@once`, `@continuous` and assets. Fires are counted up to 500.",

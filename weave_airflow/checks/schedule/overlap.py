@@ -12,7 +12,7 @@ from weave_airflow.model.wording import count, moment
 def judge(event: Event, dag: Dag, context: Context) -> Iterator[Problem]:
     since, until = context.now - timedelta(days=RECENT_DAYS), context.now - GRACE
     unstarted = (fire for fire in (*event.passed_over, *event.pending) if since <= fire <= until)
-    if lost := [fire for fire in unstarted if any(span.holds(fire) for span in event.busy)]:
+    if lost := [fire for fire in unstarted if event.came_during_a_run(fire)]:
         yield Problem(
             f"Its {event.label} came due {count(len(lost), 'time')} while the DAG was still running, most recently on "
             f"{moment(lost[-1])}, and no run started then.",

@@ -9,7 +9,7 @@ from typing import Any
 
 from airflow.sdk import Connection
 
-from weave_airflow.warehouse.connections import _DIALECTS, _file
+from weave_airflow.warehouse.connections import DIALECTS, file_of
 from weave_airflow.warehouse.gauge import Gauge, UnmeasuredError
 from weave_airflow.warehouse.gauges.engine import reasons_only
 from weave_airflow.warehouse.gauges.pushdown import PushdownGauge
@@ -27,7 +27,7 @@ def open_gauge(conn_id: str, database: str | None, allowed: Sequence[str]) -> Ga
         connection = Connection.get(conn_id)
     except Exception:  # noqa: BLE001
         raise UnmeasuredError(f'is on the connection "{conn_id}", which could not be looked up') from None
-    dialect = _DIALECTS.get((connection.conn_type or "").lower())
+    dialect = DIALECTS.get((connection.conn_type or "").lower())
     if dialect not in _MEASURED_UNASKED and not named:
         raise unnamed
     with reasons_only():
@@ -46,7 +46,7 @@ def _gauge(dialect: str | None, connection: Connection, database: str | None, *,
     if dialect == "sqlite":
         from weave_airflow.warehouse.gauges.sqlite import SqliteEngine
 
-        path = _file(connection)
+        path = file_of(connection)
         return PushdownGauge(lambda: SqliteEngine(path) if path.exists() else None)
     if dialect == "mysql":
         from weave_airflow.warehouse.gauges.mysql import MySqlEngine
