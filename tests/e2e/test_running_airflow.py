@@ -270,7 +270,7 @@ with DAG("by_cluster") as dag:
 with DAG("fragile", max_consecutive_failed_dag_runs=1):
     task(lambda: 1 / 0, task_id="work")()
 with DAG("yearly", schedule="0 0 1 1 *", start_date=datetime(datetime.now().year, 2, 1, tzinfo=UTC)):
-    task(print, task_id="work")()
+    task(lambda: None, task_id="work")()
 """
 
 

@@ -17,10 +17,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from weave_airflow.bundled import bundled_dags
+from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.cli.console import CommandError
 from weave_airflow.cli.database import database
 from weave_airflow.client import api_url, connect
-from weave_airflow.collect.definitions import stored_definitions
+from weave_airflow.collect.definitions import read_definitions, stored_definitions
 from weave_airflow.collect.heartbeats import silent_processes
 from weave_airflow.model.wording import count, moment, quoted
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
@@ -118,6 +119,11 @@ def _deployment(session: Session) -> Iterator[Diagnosis]:
         else:
             paused = f'The DAG "{dag_id}" is paused. Run `airflow dags unpause {dag_id}`.'
             yield _either(not dags[dag_id].is_paused, f'The DAG "{dag_id}" is active.', paused)
+
+    for scan in read_definitions(session, dags.keys() & {SCAN_DAG_ID}):
+        lacking = [family for family in FAMILIES if f"check_{family}" not in scan.task_ids]
+        renew = "Move weave.py away, and run `weave init`."
+        yield _either(not lacking, "Scans run every family.", f'The DAG "weave" does not check {quoted(lacking)}. {renew}')
 
     if config.policy:
         bare = sorted(id_ for id_, dag in stored_definitions(session, dags) if not dag.get("has_on_failure_callback"))
