@@ -80,6 +80,10 @@ class Settings(BaseModel):
     operators: Annotated[dict[str, OperatorMap], BeforeValidator(json.loads)] = Field(
         {}, description="JSON that [describes in-house operators](sql.md#in-house-operators)."
     )
+    allow_source_edits: bool = Field(
+        False,
+        description="Whether the Sync Dependencies window may write to DAG files, for users who may edit the DAG.",
+    )
     api_url: str = Field(
         "",
         pattern=r"^https?://\S+$",

@@ -42,6 +42,26 @@ class Finding:
     first_seen: datetime | None = None
     last_seen: datetime | None = None
 
+    @property
+    def incident(self) -> str:
+        """Lasts across runs, where the id does not. Alerts are stored under it, so the recipe is part of the format."""
+        return stable_id(self.rule, self.dag_id, self.task_id, self.evidence.get("column"))
+
+    @property
+    def gist(self) -> str:
+        """What is wrong, whichever run showed it. A snooze is stored under it, and so ends when this changes."""
+        if "run_id" not in self.evidence:
+            return self.id
+        what = (self.evidence.get("table_id"), *self.evidence.get("failed_tasks", ()))
+        return stable_id(self.incident, self.confidence, *what)
+
+
+@dataclass(frozen=True, slots=True)
+class Snooze:
+    by: str
+    reason: str
+    until: datetime
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class TableUse:

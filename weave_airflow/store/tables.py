@@ -2,7 +2,7 @@
 
 from airflow.models.base import StringID
 from airflow.utils.sqlalchemy import UtcDateTime
-from sqlalchemy import JSON, Boolean, Column, Integer, MetaData, String, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, MetaData, String, Table, Text
 
 REVISION = "0001"
 VERSION_TABLE = "alembic_version_weave"
@@ -46,6 +46,21 @@ finding = Table(
     Column("first_seen", UtcDateTime, nullable=False),
     Column("last_seen", UtcDateTime, nullable=False),
     Column("resolved_at", UtcDateTime, index=True),
+    # The place of its kind in a list: high-confidence problems, low-confidence ones, unchecked. Null once resolved.
+    Column("tier", Integer),
+    Index("ix_weave_finding_listed", "tier", "dag_id", "id"),
+)
+
+snooze = Table(
+    "weave_snooze",
+    metadata,
+    Column("gist", String(16), primary_key=True),
+    Column("dag_id", StringID(), nullable=False, index=True),
+    Column("task_id", StringID()),
+    Column("rule", String(64), nullable=False),
+    Column("user_name", String(MAX_USER_NAME), nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("until", UtcDateTime, nullable=False),
 )
 
 # No foreign key: a finding such as "its scan is overdue" is made as the report is read, and can be marked too.

@@ -1,4 +1,4 @@
-"""Outcomes, findings, read marks, messages, run ends, measurements, uses of tables and schedules."""
+"""The first form of every table."""
 
 from datetime import UTC, datetime
 
@@ -43,6 +43,18 @@ def upgrade() -> None:
         sa.Column("first_seen", UtcDateTime, nullable=False),
         sa.Column("last_seen", UtcDateTime, nullable=False),
         sa.Column("resolved_at", UtcDateTime, index=True),
+        sa.Column("tier", sa.Integer),
+        sa.Index("ix_weave_finding_listed", "tier", "dag_id", "id"),
+    )
+    op.create_table(
+        "weave_snooze",
+        sa.Column("gist", sa.String(16), primary_key=True),
+        sa.Column("dag_id", StringID(), nullable=False, index=True),
+        sa.Column("task_id", StringID()),
+        sa.Column("rule", sa.String(64), nullable=False),
+        sa.Column("user_name", sa.String(512), nullable=False),
+        sa.Column("reason", sa.Text, nullable=False),
+        sa.Column("until", UtcDateTime, nullable=False),
     )
     op.create_table(
         "weave_read_mark",
