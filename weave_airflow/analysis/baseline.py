@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,17 @@ class Baseline:
         """More than two standard deviations from the mean, and at least `share` of it and `floor` away."""
         distance = abs(value - self.mean)
         return distance > SIGMAS * self.deviation and is_material(distance, self.mean, floor, share)
+
+
+def chart(latest: Point, earlier: Sequence[Point], floor: float, share: float = MIN_SHARE) -> dict[str, Any]:
+    """Evidence to draw: the series, oldest first, and the range in which `is_unlike` finds nothing."""
+    usual = Baseline.of([point.value for point in earlier])
+    reach = max(SIGMAS * usual.deviation, share * abs(usual.mean), floor)
+    points = (*reversed(earlier), latest)
+    return {
+        "history": [{"at": point.at.isoformat(timespec="seconds"), "value": round(point.value, 4)} for point in points],
+        "usual": [round(max(usual.mean - reach, 0), 4), round(usual.mean + reach, 4)],
+    }
 
 
 def is_material(distance: float, usual: float, floor: float, share: float = MIN_SHARE) -> bool:

@@ -62,10 +62,14 @@ class Shift:
     chance: float
 
 
+def deciles(sketch: Sketch) -> list[float]:
+    return [sketch.values[bisect_left(grid(len(sketch.values)), decile)] for decile in _DECILES]
+
+
 def shift(before: Sketch, after: Sketch) -> Shift:
     from scipy.special import chdtrc
 
-    edges = sorted({before.values[bisect_left(grid(len(before.values)), decile)] for decile in _DECILES})
+    edges = sorted(set(deciles(before)))
     if len(edges) == 1:
         # Nearly all one value. With one edge, a fall below that value would stay in its bin.
         edges.insert(0, math.nextafter(edges[0], -math.inf))

@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from typing import Any
 
 from weave_airflow.model.verdict import Confidence
@@ -21,6 +21,25 @@ FILE_PREFIX = "file:"
 class Answer(StrEnum):
     PROBLEM = "problem"
     UNCHECKED = "unchecked"
+
+
+class Tier(IntEnum):
+    """The order in which findings are listed. The numbers are stored."""
+
+    HIGH = 0
+    LOW = 1
+    UNCHECKED = 2
+
+    @property
+    def answer(self) -> Answer:
+        return Answer.UNCHECKED if self is Tier.UNCHECKED else Answer.PROBLEM
+
+
+@dataclass(frozen=True, slots=True)
+class Snooze:
+    by: str
+    reason: str
+    until: datetime
 
 
 def stable_id(*parts: str | None) -> str:
@@ -41,6 +60,13 @@ class Finding:
     interrupted: bool = False
     first_seen: datetime | None = None
     last_seen: datetime | None = None
+    snooze: Snooze | None = None
+
+    @property
+    def tier(self) -> Tier:
+        if self.answer is Answer.UNCHECKED:
+            return Tier.UNCHECKED
+        return Tier.LOW if self.confidence is Confidence.LOW else Tier.HIGH
 
     @property
     def incident(self) -> str:
@@ -54,13 +80,6 @@ class Finding:
             return self.id
         what = (self.evidence.get("table_id"), *self.evidence.get("failed_tasks", ()))
         return stable_id(self.incident, self.confidence, *what)
-
-
-@dataclass(frozen=True, slots=True)
-class Snooze:
-    by: str
-    reason: str
-    until: datetime
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -35,6 +35,8 @@ class Fault:
     clause: str | None = None
     file: str | None = None
     line: int | None = None
+    # The statement before, at and after the fault, likewise with no string or comment.
+    marked: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,6 @@ from datetime import datetime, timedelta
 from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Family
 from weave_airflow.model.finding import FILE_PREFIX, WHOLE_DAG, Answer, Finding, Outcome
-from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import count, moment
 from weave_airflow.report.model import Report, Tally
 
@@ -50,12 +49,15 @@ def build_report(
 
     findings = sorted((f for found in by_dag.values() for outcome in found for f in outcome.findings), key=_order)
     findings = _one_for_each_file(findings)
+    dags = {dag_id: _tally([WHOLE_DAG], found) for dag_id, found in by_dag.items()}
+    their_tasks = {dag_id: _tally(task_ids[dag_id], found) for dag_id, found in by_dag.items()}
     return Report(
         project=project,
         generated_at=now,
         scanned_at=min((outcome.as_of for outcome in stored.values()), default=None),
-        dags=sum((_tally([WHOLE_DAG], found) for found in by_dag.values()), Tally()),
-        tasks=sum((_tally(task_ids[dag_id], found) for dag_id, found in by_dag.items()), Tally()),
+        dags=sum(dags.values(), Tally()),
+        tasks=sum(their_tasks.values(), Tally()),
+        by_dag={dag_id: dags[dag_id] + their_tasks[dag_id] for dag_id in by_dag},
         problems=sum(finding.answer is Answer.PROBLEM for finding in findings),
         findings=tuple(findings),
         notices=(*notices, *(text.format(topic=topic, dags=count(n, "DAG")) for (text, topic), n in gaps.items())),
@@ -104,12 +106,5 @@ def _tally(subjects: Sequence[str], outcomes: Sequence[Outcome]) -> Tally:
     return Tally(len(covered) - len(unchecked), len(unchecked), len(subjects) - len(covered))
 
 
-def _order(finding: Finding) -> tuple[bool, bool, str, str, str, str]:
-    return (
-        finding.answer is Answer.UNCHECKED,
-        finding.confidence is Confidence.LOW,
-        finding.dag_id,
-        finding.task_id or "",
-        finding.rule,
-        finding.text,
-    )
+def _order(finding: Finding) -> tuple[int, str, str, str, str]:
+    return finding.tier, finding.dag_id, finding.task_id or "", finding.rule, finding.text

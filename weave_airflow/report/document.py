@@ -37,6 +37,7 @@ def as_document(report: Report) -> dict[str, Any]:
 
 
 def finding_document(finding: Finding) -> dict[str, Any]:
+    snooze = finding.snooze
     return {
         "id": finding.id,
         "answer": finding.answer.value,
@@ -49,6 +50,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "evidence": dict(finding.evidence),
         "first_seen": timestamp(finding.first_seen),
         "last_seen": timestamp(finding.last_seen),
+        "snooze": snooze and {"by": snooze.by, "reason": snooze.reason, "until": timestamp(snooze.until)},
     }
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from weave_airflow.model.finding import Answer, Finding
-from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.finding import Finding, Tier
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +39,10 @@ class Report:
     # The ids that the reader has marked, when there is a reader.
     read: frozenset[str] | None = None
     is_digest: bool = False
+    by_dag: Mapping[str, Tally] = field(default_factory=dict)
 
     def folding_low_confidence(self) -> Report:
-        kept = tuple(f for f in self.findings if f.answer is Answer.UNCHECKED or f.confidence is Confidence.HIGH)
+        kept = tuple(f for f in self.findings if f.tier is not Tier.LOW)
         return replace(self, findings=kept, folded=self.folded + len(self.findings) - len(kept))
 
     def read_by(self, marked: Collection[str]) -> Report:

@@ -31,12 +31,17 @@ def _problems(report: Report) -> Iterator[str]:
         if len(findings) > 1:
             yield f"Weave noticed {len(findings):,} problems with one cause: {cause}."
         for finding in findings:
-            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{_place(finding)} [{finding.id}]"
+            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{_place(finding)}{_snoozed(finding)} [{finding.id}]"
 
 
 def _place(finding: Finding) -> str:
     file, line = finding.evidence.get("file"), finding.evidence.get("line")
     return f" ({file}:{line})" if file and line else ""
+
+
+def _snoozed(finding: Finding) -> str:
+    snooze = finding.snooze
+    return f' Snoozed by {snooze.by} until {moment(snooze.until)}: "{snooze.reason}".' if snooze else ""
 
 
 def _unchecked(report: Report) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The three ways in: a signed-in user, a running task of Weave's, and the callback's secret."""
+"""The ways in: a signed-in user, a running task of Weave's, the callback's secret and the metrics secret."""
 
 from __future__ import annotations
 
@@ -8,18 +8,26 @@ from typing import Annotated
 from uuid import UUID
 
 from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.core_api.security import GetUserDep
+from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.api_fastapi.core_api.security import GetUserDep, bearer_scheme, get_user
+from airflow.models.dag import DagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.variable import Variable
 from airflow.state import TaskScope, get_state_backend
 from airflow.utils.session import create_session
-from fastapi import Depends, Header, HTTPException
+from fastapi import Depends, Header, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPAuthorizationCredentials
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from weave_airflow.protocol import NONCE_HEADER, SECRET_HEADER, SECRET_VARIABLE, TASK_HEADER, handshake_key
+from weave_airflow.protocol import NONCE_HEADER, SCAN_DAG_ID, SECRET_HEADER, SECRET_VARIABLE, TASK_HEADER, handshake_key
 from weave_airflow.services.reports import Reader
 from weave_airflow.store.state import require_migrated, take_turn
+
+FINDING_ID = r"^[0-9a-f]{16}$"
+METRICS_VARIABLE = "weave_metrics_secret"
 
 
 def _session() -> Iterator[Session]:
@@ -38,7 +46,43 @@ def _reader(user: GetUserDep, session: Db) -> Reader:
     return Reader(user.get_name(), may_read)
 
 
+def _editable(user: GetUserDep, session: Db) -> frozenset[str]:
+    may_edit = frozenset(get_auth_manager().get_authorized_dag_ids(user=user, method="PUT"))
+    editable = frozenset(Reader(None, may_edit).dag_ids(session))
+    session.rollback()  # gives the connection back before the auth manager is asked again
+    return editable
+
+
+def _may_scan(user: GetUserDep) -> bool:
+    """What Airflow's own route will ask when the page triggers the DAG."""
+    details = DagDetails(id=SCAN_DAG_ID, team_name=DagModel.get_team_name(SCAN_DAG_ID))
+    return get_auth_manager().is_authorized_dag(
+        method="POST", access_entity=DagAccessEntity.RUN, details=details, user=user
+    )
+
+
+async def _user_unless_metrics_secret(
+    request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_scheme)]
+) -> BaseUser | None:
+    """Airflow's tokens expire, and Prometheus cannot sign in again."""
+    secret = given and await run_in_threadpool(Variable.get, METRICS_VARIABLE, default_var=None)
+    if given and secret and secrets.compare_digest(given.credentials.encode(), str(secret).strip().encode()):
+        return None
+    return await get_user(request, None, given)
+
+
+def _scraper(user: Annotated[BaseUser | None, Depends(_user_unless_metrics_secret)], session: Db) -> Reader:
+    if user:
+        return _reader(user, session)
+    require_migrated(session)
+    return Reader(None)
+
+
+# Editable and MayScan come before SignedIn in a route's arguments, for the same reason as in _reader.
+Editable = Annotated[frozenset[str], Depends(_editable)]
+MayScan = Annotated[bool, Depends(_may_scan)]
 SignedIn = Annotated[Reader, Depends(_reader)]
+Scraper = Annotated[Reader, Depends(_scraper)]
 
 
 def task_of(dag_id: str) -> Callable[..., None]:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 
+from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_TOKEN
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from weave_airflow.server import internal_routes, user_routes
-from weave_airflow.services.reports import NotFoundError
+from weave_airflow.server import internal_routes, metrics, page_routes, sync_routes, user_routes
+from weave_airflow.services.reports import NotFoundError, RefusedError
 from weave_airflow.store.state import NotMigratedError
 
+PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024
 MOST_PUBLISHED_BYTES = 128 * 1024 * 1024
 
@@ -21,6 +23,9 @@ _turns = asyncio.Semaphore(4)
 # The generated documentation routes would answer anyone.
 app = FastAPI(title="Weave", openapi_url=None)
 app.include_router(user_routes.router)
+app.include_router(metrics.router)
+app.include_router(page_routes.router, prefix="/page")
+app.include_router(sync_routes.router, prefix="/page")
 app.include_router(internal_routes.router, prefix="/internal")
 
 
@@ -31,11 +36,26 @@ async def keep_within_limits(request: Request, call_next: Callable[[Request], Aw
         return JSONResponse({"detail": "Send the body with a Content-Length."}, 411)
     if int(request.headers.get("content-length", 0)) > limit:
         return JSONResponse({"detail": f"The body is over this route's limit of {limit:,} bytes."}, 413)
-    if limit == MOST_BYTES:
+    if request.method not in ("GET", "HEAD") and _may_be_from_another_site(request):
+        return JSONResponse({"detail": f"A request that signs in by cookie needs the header {PAGE_HEADER}."}, 403)
+    # The Sync Dependencies routes wait on another process, and keep a limit of their own.
+    if limit == MOST_BYTES and "/page/sync" not in request.url.path:
         await request.body()  # a slow sender must not hold a turn
         async with _turns:
             return await call_next(request)
     return await call_next(request)
+
+
+def _may_be_from_another_site(request: Request) -> bool:
+    """Another site can make a browser send its cookies, but not a header of its choosing unless CORS allows that."""
+    if request.headers.get("sec-fetch-site", "same-origin") != "same-origin" and "cookie" in request.headers:
+        return True
+    return COOKIE_NAME_JWT_TOKEN in request.cookies and PAGE_HEADER not in request.headers
+
+
+@app.exception_handler(RefusedError)
+def refused(request: Request, error: RefusedError) -> Response:
+    return JSONResponse({"detail": str(error)}, 403)
 
 
 @app.exception_handler(NotMigratedError)

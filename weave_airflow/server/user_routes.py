@@ -2,28 +2,46 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
-from pydantic import BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, StringConstraints, field_validator
 
+from weave_airflow.model.finding import Snooze
 from weave_airflow.report.document import as_document, finding_document, timestamp
 from weave_airflow.report.model import Report
 from weave_airflow.report.text import as_text
-from weave_airflow.server.access import Db, SignedIn
+from weave_airflow.server.access import FINDING_ID, Db, Editable, SignedIn
 from weave_airflow.services import reports
 from weave_airflow.services.inbox import inbox
+from weave_airflow.services.snoozing import set_snooze
 from weave_airflow.store import messages
 
 MOST_IDS = 1000
+MOST_SNOOZE_DAYS = 366
 
 router = APIRouter()
 Format = Literal["json", "text"]
 
 
 class FindingIds(BaseModel):
-    ids: list[Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]] = Field(max_length=MOST_IDS)
+    ids: list[Annotated[str, Field(pattern=FINDING_ID)]] = Field(max_length=MOST_IDS)
+
+
+class Snoozing(FindingIds):
+    reason: Annotated[
+        str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500, pattern=r"^[^\x00]*$")
+    ]
+    until: AwareDatetime
+
+    @field_validator("until")
+    @classmethod
+    def _is_ahead(cls, until: datetime) -> datetime:
+        if not timedelta(0) < until - datetime.now(UTC) <= timedelta(days=MOST_SNOOZE_DAYS):
+            raise ValueError(f"a snooze must end in the future, and within {MOST_SNOOZE_DAYS} days")
+        return until
 
 
 class MessageIds(BaseModel):
@@ -48,6 +66,17 @@ def mark_read(reader: SignedIn, session: Db, body: FindingIds) -> None:
 @router.post("/unread", status_code=204)
 def mark_unread(reader: SignedIn, session: Db, body: FindingIds) -> None:
     reports.set_read(session, reader, body.ids, read=False)
+
+
+@router.post("/snooze", status_code=204)
+def snooze(editable: Editable, reader: SignedIn, session: Db, body: Snoozing) -> None:
+    assert reader.name is not None
+    set_snooze(session, reader, editable, body.ids, Snooze(reader.name, body.reason, body.until))
+
+
+@router.post("/unsnooze", status_code=204)
+def unsnooze(editable: Editable, reader: SignedIn, session: Db, body: FindingIds) -> None:
+    set_snooze(session, reader, editable, body.ids, None)
 
 
 @router.get("/messages")

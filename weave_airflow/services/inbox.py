@@ -10,7 +10,7 @@ from weave_airflow.model.finding import Finding
 from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.report.sentences import sentence
 from weave_airflow.report.text import as_text
-from weave_airflow.services.reports import Reader, digest, with_downstream
+from weave_airflow.services.reports import Reader, digest, for_reader
 from weave_airflow.store import findings, messages, read_marks
 
 
@@ -27,7 +27,7 @@ def inbox(session: Session, reader: Reader) -> list[Letter]:
     visible = reader.dag_ids(session)
     waiting = messages.waiting(session, reader.name, visible, read)
     stored = findings.by_ids(session, {id_ for message in waiting for id_ in message.finding_ids} - read)
-    unread = {finding.id: finding for finding in with_downstream(session, list(stored.values()), visible)}
+    unread = {each.id: each for each in for_reader(session, list(stored.values()), visible) if not each.snooze}
     letters = []
     for message in waiting:
         if message.kind is MessageKind.DIGEST:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import Session
 from weave_airflow.analysis.sql.commands import changes_grammar
-from weave_airflow.analysis.sql.quoting import clause_at, excerpt, scrubbed
+from weave_airflow.analysis.sql.quoting import clause_at, excerpt, marked, scrubbed
 from weave_airflow.analysis.sql.statement import Statement
 from weave_airflow.model.definition import SqlText
 from weave_airflow.model.snapshot import Dag, Task
@@ -52,9 +52,9 @@ class Refusals:
         if why := next(self._excuses(refusal, said), None):
             return Doubt(f"its database refused statement {number} ({message}), but {why}")
         clause = clause_at(error.sql, refusal.position) if refusal.position is not None else None
-        line = statement.line
-        if refusal.position is not None and error.sql == statement.text:
-            line += error.sql.count("\n", 0, refusal.position)
+        # With stand-ins, the database saw another text than the user's.
+        position = refusal.position if error.sql == statement.text else None
+        line = statement.line + statement.text.count("\n", 0, position or 0)
         file = said.source.file
         return Fault(
             refusal.objection,
@@ -66,6 +66,7 @@ class Refusals:
             None if refusal.objection is Objection.SYNTAX else clause,
             file,
             line if file else None,
+            marked(statement.text, self._dialect, position, refusal.name),
         )
 
     def _excuses(self, refusal: Refusal, said: Said) -> Iterator[str]:

@@ -19,11 +19,15 @@ from weave_airflow.report.build import build_report
 from weave_airflow.report.downstream import Downstream
 from weave_airflow.report.model import Report
 from weave_airflow.settings import read_settings
-from weave_airflow.store import findings, read_marks
+from weave_airflow.store import findings, read_marks, snoozes
 
 
 class NotFoundError(Exception):
     """Said alike of what does not exist and of what the reader may not see."""
+
+
+class RefusedError(Exception):
+    """The reader may see it, and may not do this to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,19 +61,43 @@ def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Re
     return _folded(replace(report, findings=tuple(map(downstream.listed_on, report.findings))))
 
 
-def with_downstream(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
-    return tuple(map(Downstream(findings.uses_around(session, found, visible)).listed_on, found))
+def outline(session: Session, dag_ids: Collection[str]) -> Report:
+    """The tallies and notices, with only those findings that are made or merged as a report is read."""
+    outcomes = findings.load(session, dag_ids, only_broken_files=True)
+    return _report(session, dag_ids, outcomes, datetime.now(UTC), live=True)
+
+
+def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
+    """With their snoozes, and the visible tasks downstream."""
+    downstream = Downstream(findings.uses_around(session, found, visible))
+    snoozed = snoozes.active(session, datetime.now(UTC))
+    return tuple(
+        replace(each, snooze=snoozed[each.gist]) if snoozed and each.gist in snoozed else each
+        for each in map(downstream.listed_on, found)
+    )
+
+
+def narrowed(visible: list[str], dag_id: str | None) -> list[str]:
+    if dag_id is not None and dag_id not in visible:
+        raise NotFoundError(f'No DAG has the id "{dag_id}".')
+    return visible if dag_id is None else [dag_id]
+
+
+def known_findings(session: Session, reader: Reader, ids: Collection[str]) -> list[Finding]:
+    """Resolved ones too: a finding may have cleared since the reader was shown it."""
+    visible = set(reader.dag_ids(session))
+    known = {id_: finding for id_, finding in findings.by_ids(session, ids).items() if finding.dag_id in visible}
+    if unknown := set(ids) - known.keys():
+        known |= {finding.id: finding for finding in outline(session, visible).findings if finding.id in unknown}
+    if unknown := set(ids) - known.keys():
+        raise NotFoundError(f"No finding has the id {quoted(sorted(unknown), 'or')}. Nothing was marked.")
+    return list(known.values())
 
 
 def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bool) -> None:
     """All or nothing."""
     assert reader.name is not None
-    unknown = set(ids) - {finding.id for finding in _stored_report(session, reader, None).findings}
-    # A finding may have cleared since the reader was shown it.
-    visible = set(reader.dag_ids(session))
-    unknown -= {id_ for id_, finding in findings.by_ids(session, unknown).items() if finding.dag_id in visible}
-    if unknown:
-        raise NotFoundError(f"No finding has the id {quoted(sorted(unknown), 'or')}. Nothing was marked.")
+    known_findings(session, reader, ids)
     if read:
         read_marks.mark(session, reader.name, ids, datetime.now(UTC))
     else:
@@ -77,13 +105,10 @@ def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bo
 
 
 def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Report:
-    dag_ids = visible = reader.dag_ids(session)
-    if dag_id is not None:
-        if dag_id not in dag_ids:
-            raise NotFoundError(f'No DAG has the id "{dag_id}".')
-        dag_ids = [dag_id]
+    visible = reader.dag_ids(session)
+    dag_ids = narrowed(visible, dag_id)
     report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
-    report = replace(report, findings=with_downstream(session, report.findings, visible))
+    report = replace(report, findings=for_reader(session, report.findings, visible))
     return report if reader.name is None else report.read_by(read_marks.of_user(session, reader.name))
 
 

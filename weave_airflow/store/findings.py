@@ -8,13 +8,14 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Executable, and_, bindparam, case, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
-from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse
+from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
 from weave_airflow.model.verdict import Confidence
+from weave_airflow.store import snoozes
 from weave_airflow.store.state import take_turn
-from weave_airflow.store.tables import finding, outcome, read_mark, schedule, table_use
+from weave_airflow.store.tables import finding, outcome, read_mark, schedule, snooze, table_use
 
 
 def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
@@ -45,7 +46,9 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
                 seen_again.append(_finding_row(found, new) | {"key": found.id})
             else:
                 appeared.append(_finding_row(found, new) | {"id": found.id, "first_seen": new.as_of})
-        gone += [{"key": old.id, "resolved_at": new.as_of} for old in earlier.values() if not new.upholds(old)]
+        gone += [
+            {"key": old.id, "resolved_at": new.as_of, "tier": None} for old in earlier.values() if not new.upholds(old)
+        ]
 
     by_id = finding.c.id == bindparam("key")
     _each(session, update(finding).where(by_id), seen_again)
@@ -56,16 +59,18 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
     _each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
     _each(session, delete(finding).where(by_id), keys)
     _each(session, insert(finding), appeared)
+    snoozes.end_those_past(session, fresh.values())
     return len(fresh)
 
 
-def load(session: Session, dag_ids: Collection[str]) -> list[Outcome]:
+def load(session: Session, dag_ids: Collection[str], *, only_broken_files: bool = False) -> list[Outcome]:
     """The outcomes held for these DAGs, with their open findings."""
     # Outcomes first: a scan published between the two reads then shows its problems, and never an unearned pass.
     rows = session.execute(select(outcome).where(outcome.c.dag_id.in_(dag_ids))).all()
     found: dict[tuple[str, str], list[Finding]] = defaultdict(list)
-    for row in session.execute(select(finding).where(finding.c.dag_id.in_(dag_ids), _is_open())):
-        found[row.dag_id, row.family].append(_finding(row))
+    wanted = is_broken_file() if only_broken_files else _is_open()
+    for row in session.execute(select(finding).where(finding.c.dag_id.in_(dag_ids), wanted)):
+        found[row.dag_id, row.family].append(as_finding(row))
     return [
         Outcome(
             row.dag_id,
@@ -83,7 +88,7 @@ def load(session: Session, dag_ids: Collection[str]) -> list[Outcome]:
 
 def by_ids(session: Session, ids: Collection[str]) -> dict[str, Finding]:
     """Resolved ones too."""
-    return {row.id: _finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
+    return {row.id: as_finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
 
 
 def uses_around(session: Session, found: Iterable[Finding], visible: Collection[str]) -> list[tuple[str, TableUse]]:
@@ -106,9 +111,30 @@ def oldest_reading(session: Session) -> datetime | None:
 def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime) -> None:
     """Resolves the findings of DAGs that have left the deployment."""
     take_turn(session)
-    session.execute(update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now))
-    for table in (outcome, table_use, schedule):
+    session.execute(
+        update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now, tier=None)
+    )
+    for table in (outcome, table_use, schedule, snooze):
         session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
+
+
+def is_open(session: Session, finding_id: str) -> bool:
+    return session.scalar(select(finding.c.id).where(finding.c.id == finding_id, _is_open())) is not None
+
+
+def last_judged(session: Session, dag_ids: Collection[str]) -> dict[str, datetime]:
+    """For each family whose last scan of these DAGs finished, when its oldest verdict was reached."""
+    rows = session.execute(
+        select(outcome.c.family, func.min(outcome.c.as_of))
+        .where(outcome.c.dag_id.in_(dag_ids))
+        .group_by(outcome.c.family)
+        .having(func.count(case((outcome.c.failed, 1))) == 0)
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def is_broken_file() -> ColumnElement[bool]:
+    return and_(finding.c.rule == "config.import", finding.c.tier == Tier.HIGH)
 
 
 def _is_open() -> ColumnElement[bool]:
@@ -140,6 +166,7 @@ def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
         "rule": found.rule,
         "answer": found.answer.value,
         "confidence": found.confidence.value,
+        "tier": found.tier.value,
         "interrupted": found.interrupted,
         "text": found.text,
         "evidence": dict(found.evidence),
@@ -147,7 +174,7 @@ def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
     }
 
 
-def _finding(row: Any) -> Finding:
+def as_finding(row: Any) -> Finding:
     return Finding(
         row.id,
         Answer(row.answer),

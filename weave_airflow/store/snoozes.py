@@ -8,9 +8,9 @@ from datetime import datetime
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.model.finding import Finding, Snooze
+from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze
 from weave_airflow.store.state import take_turn
-from weave_airflow.store.tables import snooze
+from weave_airflow.store.tables import finding, snooze
 
 
 def active(session: Session, now: datetime) -> dict[str, Snooze]:
@@ -23,8 +23,30 @@ def put(session: Session, found: Collection[Finding], new: Snooze) -> None:
     lift(session, found)
     for gist, each in {each.gist: each for each in found}.items():
         about = {"gist": gist, "dag_id": each.dag_id, "task_id": each.task_id, "rule": each.rule}
-        session.execute(insert(snooze).values(**about, user_name=new.by, reason=new.reason, until=new.until))
+        family = select(finding.c.family).where(finding.c.id == each.id).scalar_subquery()
+        session.execute(
+            insert(snooze).values(**about, family=family, user_name=new.by, reason=new.reason, until=new.until)
+        )
 
 
 def lift(session: Session, found: Collection[Finding]) -> None:
     session.execute(delete(snooze).where(snooze.c.gist.in_({each.gist for each in found})))
+
+
+def end_those_past(session: Session, outcomes: Collection[Outcome]) -> None:
+    """A problem that has cleared or changed is news if it returns. One that could not be judged has not cleared."""
+    held = session.execute(select(snooze).where(snooze.c.dag_id.in_({new.dag_id for new in outcomes}))).all()
+    if not held:
+        return
+    said = [each for new in outcomes for each in new.findings]
+    standing = {each.gist for each in said if each.answer is Answer.PROBLEM}
+    unjudged = {(each.rule, each.dag_id, each.task_id) for each in said if each.answer is Answer.UNCHECKED}
+    interrupted = {(each.rule, each.dag_id) for each in said if each.interrupted and each.task_id is None}
+    judged = {(new.dag_id, new.family) for new in outcomes if not new.failed}
+    past = [
+        row.gist
+        for row in held
+        if (row.dag_id, row.family) in judged and row.gist not in standing
+        if (row.rule, row.dag_id, row.task_id) not in unjudged and (row.rule, row.dag_id) not in interrupted
+    ]
+    session.execute(delete(snooze).where(snooze.c.gist.in_(past)))

@@ -48,7 +48,7 @@ finding = Table(
     Column("resolved_at", UtcDateTime, index=True),
     # The place of its kind in a list: high-confidence problems, low-confidence ones, unchecked. Null once resolved.
     Column("tier", Integer),
-    Index("ix_weave_finding_listed", "tier", "dag_id", "id"),
+    Index("ix_weave_finding_listed", "tier", "dag_id", "rule"),
 )
 
 snooze = Table(
@@ -57,6 +57,7 @@ snooze = Table(
     Column("gist", String(16), primary_key=True),
     Column("dag_id", StringID(), nullable=False, index=True),
     Column("task_id", StringID()),
+    Column("family", String(32), nullable=False),
     Column("rule", String(64), nullable=False),
     Column("user_name", String(MAX_USER_NAME), nullable=False),
     Column("reason", Text, nullable=False),

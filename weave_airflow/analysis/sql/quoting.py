@@ -20,6 +20,8 @@ _CLAUSE = re.compile(
     r"\b(SELECT|FROM|JOIN|ON|WHERE|GROUP\s+BY|HAVING|ORDER\s+BY|LIMIT|SET|VALUES|INTO|RETURNING|USING)\b", re.IGNORECASE
 )
 _EXCERPT = 70
+_AROUND_FAULT = 1000
+_TOKEN = re.compile(r"""'…'|(?:"[^"]*"|`[^`]*`|[\w$.])+|[^\s\w'"`(]+|\S""")
 
 
 def without_strings(sql: str, dialect: str = "") -> str:
@@ -33,6 +35,19 @@ def _private(dialect: str) -> re.Pattern[str]:
 def excerpt(sql: str, dialect: str) -> str:
     text = " ".join(without_strings(sql, dialect).split())
     return text if len(text) <= _EXCERPT else text[:_EXCERPT].rstrip() + "…"
+
+
+def marked(sql: str, dialect: str, position: int | None, name: str | None) -> tuple[str, str, str]:
+    """The statement before, at and after its fault. The middle is empty where the fault has no one place."""
+    text = without_strings(sql, dialect)
+    if position is not None and not any(f.start() < position < f.end() for f in _private(dialect).finditer(sql)):
+        found = _TOKEN.search(text, len(without_strings(sql[:position], dialect)))
+    else:
+        found = re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text, re.IGNORECASE) if name else None
+    start, end = found.span() if found else (0, 0)
+    end = min(end, start + _AROUND_FAULT)
+    before, after = text[max(start - _AROUND_FAULT, 0) : start], text[end : end + _AROUND_FAULT]
+    return "…" * (start > len(before)) + before, text[start:end], after + "…" * (end + len(after) < len(text))
 
 
 def scrubbed(message: str, sql: str, dialect: str = "") -> str:

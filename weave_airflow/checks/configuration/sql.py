@@ -22,6 +22,7 @@ def _problem(fault: Fault) -> Problem:
     evidence = {
         "statement": fault.statement,
         "sql": fault.excerpt,
+        "marked": list(fault.marked),
         "error": fault.message,
         "clause": fault.clause,
         "column": fault.name if fault.objection is Objection.COLUMN else None,

@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from weave_airflow.analysis.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, expect, is_material
+from weave_airflow.analysis.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.verdict import Problem, Unchecked
@@ -40,7 +40,8 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
                 f"{moment(run.ended_at)}, against about {expected.value:.0%} in {usual.size} earlier runs."
             )
             evidence = {"column": column.name, "share": round(share, 4), "mean": round(usual.mean, 4)}
-            yield table.problem(text, evidence | {"runs": usual.size}, ordinary)
+            drawn = chart(Point(run.due_at, share), recent, MIN_POINTS, share=0)
+            yield table.problem(text, evidence | {"runs": usual.size} | drawn, ordinary)
     if new:
         yield Unchecked(f'in "{table.label}", fewer than {MIN_BASELINE} earlier runs left rows with {quoted(new)}')
 

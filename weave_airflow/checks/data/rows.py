@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from weave_airflow.analysis.baseline import Baseline, Expectation, Point, expect, is_material
+from weave_airflow.analysis.baseline import Baseline, Expectation, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.verdict import Problem, Unchecked
@@ -25,6 +25,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     growth = [step.value for step in steps]
     held = f'"{table.label}" held {count(rows, "row")} after the run that ended on {moment(table.latest.run.ended_at)}'
     evidence = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1), "runs": usual.size}
+    evidence |= chart(latest, recent, 1)
 
     if min(growth) >= 0 and median(growth) > 0 and latest.at <= recent[0].at:
         yield Unchecked(f'"{table.label}" grows with each run, and the last run repeated an earlier one')

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from weave_airflow.analysis.baseline import PREDICTION_P
-from weave_airflow.analysis.spread import shift
+from weave_airflow.analysis.spread import deciles, shift
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, Spread
@@ -32,7 +32,8 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
             )
             by_chance = moved.chance > PREDICTION_P / len(columns)
             ordinary = "with so few rows, chance could explain it" if by_chance else None
-            yield table.problem(text, {"column": column, "score": round(moved.score, 4)}, ordinary)
+            drawn = {"before": deciles(before.sketches[column]), "after": deciles(after.sketches[column])}
+            yield table.problem(text, {"column": column, "score": round(moved.score, 4), **drawn}, ordinary)
 
 
 def _before(table: TableHistory) -> Spread | None:

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from weave_airflow.analysis.baseline import MIN_BASELINE, Baseline, Point, expect, is_material
+from weave_airflow.analysis.baseline import MIN_BASELINE, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run
@@ -73,6 +73,7 @@ def _slow(latest: Run, previous: Sequence[Run], usual: Baseline, ordinary: str |
         "deviation": round(usual.deviation, 3),
         "runs": usual.size,
         "slowest_task": slowest,
+        **chart(_point(latest), [_point(run) for run in previous], MIN_SECONDS),
     }
     return Problem(text, (latest.key,), evidence, Confidence.LOW if ordinary else Confidence.HIGH)
 

@@ -44,13 +44,14 @@ def upgrade() -> None:
         sa.Column("last_seen", UtcDateTime, nullable=False),
         sa.Column("resolved_at", UtcDateTime, index=True),
         sa.Column("tier", sa.Integer),
-        sa.Index("ix_weave_finding_listed", "tier", "dag_id", "id"),
+        sa.Index("ix_weave_finding_listed", "tier", "dag_id", "rule"),
     )
     op.create_table(
         "weave_snooze",
         sa.Column("gist", sa.String(16), primary_key=True),
         sa.Column("dag_id", StringID(), nullable=False, index=True),
         sa.Column("task_id", StringID()),
+        sa.Column("family", sa.String(32), nullable=False),
         sa.Column("rule", sa.String(64), nullable=False),
         sa.Column("user_name", sa.String(512), nullable=False),
         sa.Column("reason", sa.Text, nullable=False),

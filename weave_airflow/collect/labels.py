@@ -1,0 +1,37 @@
+"""What Airflow's own pages say of DAGs: their descriptions and tags, and whether the scan can be started."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from weave_airflow.protocol import SCAN_DAG_ID
+
+
+def tags_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:
+    tags = defaultdict(list)
+    for dag_id, name in session.execute(select(DagTag.dag_id, DagTag.name).where(DagTag.dag_id.in_(dag_ids))):
+        tags[dag_id].append(name)
+    return {dag_id: sorted(tags[dag_id]) for dag_id in dag_ids}
+
+
+def descriptions_of(session: Session, dag_ids: Collection[str]) -> dict[str, str | None]:
+    rows = session.execute(select(DagModel.dag_id, DagModel.description).where(DagModel.dag_id.in_(dag_ids)))
+    return {row.dag_id: row.description for row in rows}
+
+
+def scan_is_running(session: Session) -> bool:
+    waiting = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.state.in_(("queued", "running")))
+    return session.scalar(waiting.limit(1)) is not None
+
+
+def why_no_scan(session: Session) -> str | None:
+    paused = session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == SCAN_DAG_ID, ~DagModel.is_stale))
+    if paused is None:
+        return f'Airflow has no DAG "{SCAN_DAG_ID}". `weave init` writes it.'
+    return f'The DAG "{SCAN_DAG_ID}" is paused.' if paused else None
