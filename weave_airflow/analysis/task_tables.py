@@ -15,11 +15,12 @@ _DECLARED = {
 }
 
 
-def declared(use: Use, name: Name) -> Statement:
+def declared(use: Use, name: Name, *, creates: bool = False) -> Statement:
     """What an operator's argument says of a table, as the statement that would do the same."""
     if use is Use.READS:
         return Statement("", reads=(name,))
-    return Statement("", effects=(Effect(_DECLARED[use], name),))
+    made = (Effect(Action.CREATE, name, conditional=True),) if creates and use in (Use.REPLACES, Use.APPENDS) else ()
+    return Statement("", effects=(Effect(_DECLARED[use], name), *made))
 
 
 class Ledger:

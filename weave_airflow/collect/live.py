@@ -15,7 +15,7 @@ from airflow.sdk import BaseOperator, TaskGroup
 from airflow.sdk.definitions._internal.types import NOTSET
 from airflow.sdk.definitions.mappedoperator import MappedOperator
 
-from weave_airflow.collect.fields import AT_RUN_TIME, Fields
+from weave_airflow.collect.fields import AT_RUN_TIME, OWN_MAP, Fields
 from weave_airflow.collect.operators import read_work
 from weave_airflow.model.definition import Group, NoSql, SqlText, Work
 from weave_airflow.model.snapshot import Dag, Task
@@ -85,8 +85,8 @@ def _work(task: Any, files: _Files, own_maps: Mapping[str, OperatorMap]) -> Work
     for given in _instances(task):
 
         def get(name: str, given: Mapping[str, Any] | None = given) -> object:
-            if name in ("_is_sensor", "conn_id_field"):
-                return getattr(task.operator_class, name, None)
+            if name in ("_is_sensor", "conn_id_field", OWN_MAP):
+                return _plain(getattr(task.operator_class, name, None))
             if given is not None and name in given:
                 return _plain(given[name])
             value = _plain(task.partial_kwargs.get(name))

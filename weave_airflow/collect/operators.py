@@ -6,13 +6,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from weave_airflow.collect.fields import AT_RUN_TIME, Fields, Unknown
+from weave_airflow.collect.fields import AT_RUN_TIME, OWN_MAP, Fields, Unknown
 from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText, Use, Work
-
-if TYPE_CHECKING:
-    from weave_airflow.model.operator_map import OperatorMap
+from weave_airflow.model.operator_map import OperatorMap
 
 Step = SqlText | NoSql | NamedTable
 
@@ -42,6 +40,8 @@ def read_work(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> Work:
     for name in fields.classes:
         if name in own_maps:
             return read.work(read.mapped(own_maps[name]), described=True)
+        if isinstance(described := fields.get(OWN_MAP), dict):
+            return read.work(read.own(described), described=True)
         if name in _STOCK:
             return read.work(*_STOCK[name](read))
         if name in ("TriggerDagRunOperator", "ExternalTaskSensor"):
@@ -126,6 +126,19 @@ class _Reader:
         if not steps:
             self._gap = self._gap or "none of the fields that [weave] operators names for it has a value"
         return self.script(own.conn_id, *steps, database_field=own.database)
+
+    def own(self, described: dict[str, Any]) -> Script:
+        """One of Weave's own operators."""
+        own = OperatorMap(**{key: value for key, value in described.items() if key != "appends_if"})
+        if "appends_if" in described and self.fields.get(described["appends_if"]):
+            own = own.model_copy(update={"replaces": (), "appends": own.appends + own.replaces})
+        for field in own.sql:
+            if isinstance(value := self.fields.get(field), Unknown):  # such as a callable, in place of a query
+                self._gap = f'its "{field}" {value.reason}'
+                own = own.model_copy(update={"sql": tuple(other for other in own.sql if other != field)})
+        script = self.mapped(own)
+        steps = (replace(step, own=True) if isinstance(step, NamedTable) else step for step in script.steps)
+        return replace(script, steps=tuple(steps))
 
     def bigquery(self, *steps: Step, dataset: str | None = None) -> Script:
         conn_id = self.text("gcp_conn_id") or "google_cloud_default"

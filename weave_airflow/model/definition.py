@@ -47,6 +47,8 @@ class NamedTable:
 
     use: Use
     name: str
+    # The operator is Weave's own, which takes any text as a name, and creates a table that it writes if there is none.
+    own: bool = False
     kind: Literal["table"] = "table"
 
 

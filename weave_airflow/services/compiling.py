@@ -120,6 +120,8 @@ class _TaskCompiler:
                 elif part.source:
                     number += 1
                     self._statement(part, number)
+                else:
+                    self._stand_ins.step(part.statement, None)
         return self._result
 
     def _statement(self, said: Said, number: int) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from weave_airflow.analysis.names import Session
 from weave_airflow.analysis.sql.commands import parse_search_path
+from weave_airflow.analysis.sql.identifiers import parse_table
 from weave_airflow.analysis.sql.quoting import without_strings
 from weave_airflow.analysis.sql.script import read_name, read_script
-from weave_airflow.analysis.sql.statement import Statement
+from weave_airflow.analysis.sql.statement import Name, Statement
 from weave_airflow.analysis.task_tables import Ledger, declared
 from weave_airflow.collect.templates import ANOTHER_DATE, HIDDEN, Rendered, Renderer, Unrendered
 from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText
@@ -137,9 +138,9 @@ class Reading:
             return
         if isinstance(step, NamedTable):
             text = self._name(dag, task, step.name, script.params)
-            name = read_name(text, dialect) if text and isinstance(dialect, str) else None
+            name = (_own_name if step.own else read_name)(text, dialect) if text and isinstance(dialect, str) else None
             unknown = dialect if isinstance(dialect, Doubt) else Doubt("one of its tables is known only at run time")
-            yield Said(declared(step.use, name)) if name else unknown
+            yield Said(declared(step.use, name, creates=step.own)) if name else unknown
             return
         text = step.text.removeprefix("\ufeff").replace("\r\n", "\n")
         rendered = self._render(dag, task, text, script.params) if step.templated else Rendered(text)
@@ -162,6 +163,13 @@ class Reading:
                     yield Doubt(_SECRET)
                 else:
                     yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden, script.params)
+
+
+def _own_name(text: str, dialect: str) -> Name | None:
+    try:
+        return read_name(parse_table(text, dialect).sql, dialect)
+    except ValueError:
+        return None
 
 
 def words(text: str) -> set[str]:
