@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
+from weave_airflow.model.channel import Channel, ChannelName
 from weave_airflow.model.operator_map import OperatorMap
 from weave_airflow.model.verdict import Confidence
 
@@ -79,6 +80,19 @@ class Settings(BaseModel):
     )
     operators: Annotated[dict[str, OperatorMap], BeforeValidator(json.loads)] = Field(
         {}, description="JSON that [describes in-house operators](sql.md#in-house-operators)."
+    )
+    alert_channels: Annotated[dict[ChannelName, Channel], BeforeValidator(json.loads)] = Field(
+        {}, description="JSON that names the [channels](alerts.md#channels) that alerts are sent to."
+    )
+    alert_wait_seconds: int = Field(
+        60,
+        ge=1,
+        le=86_400,
+        description="How long an alert waits for others to share its message, and the least gap between two messages "
+        "to one channel.",
+    )
+    scheduler_grace_seconds: int = Field(
+        300, ge=1, le=86_400, description="How long the scheduler may be down before an alert says so."
     )
     allow_source_edits: bool = Field(
         False,

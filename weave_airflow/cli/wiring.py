@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TextIO
 
@@ -25,6 +25,8 @@ from weave_airflow.collect.definitions import read_definitions, stored_definitio
 from weave_airflow.collect.heartbeats import silent_processes
 from weave_airflow.model.wording import count, moment, quoted
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
+from weave_airflow.services.alerts import backlogs
+from weave_airflow.services.alerts_delivery import rehearse
 from weave_airflow.settings import read_settings, settings
 from weave_airflow.store.findings import oldest_reading
 
@@ -68,10 +70,10 @@ def init(args: Namespace, out: TextIO) -> int:
 
 
 def doctor(args: Namespace, out: TextIO) -> int:
-    diagnoses = [*_installation(), _routes()]
+    diagnoses = [*_installation(), _routes(), *_channels()]
     try:
         with database() as session:
-            diagnoses += [Diagnosis("ok", "Weave's tables are up to date."), *_deployment(session)]
+            diagnoses += [Diagnosis("ok", "Weave's tables are up to date."), *_deployment(session), *_outbox(session)]
     except CommandError as error:
         diagnoses += [Diagnosis("FIX", str(error)), Diagnosis("?", "Weave's DAGs and scans were not checked.")]
     for diagnosis in diagnoses:
@@ -102,6 +104,25 @@ def _routes() -> Diagnosis:
     return _either(is_weave, f"Weave's routes answer at {where}.", f"{where} is not Weave's routes. {_RESTART}")
 
 
+def _channels() -> Iterator[Diagnosis]:
+    channels = settings().alert_channels
+    if not channels:
+        yield Diagnosis("note", "No alert leaves Airflow. Set [weave] alert_channels for Slack, e-mail or a webhook.")
+    for name, channel in channels.items():
+        fault = rehearse(channel)
+        well = f'The channel "{name}" is set up. Nothing was sent to it.'
+        yield _either(not fault, well, f'The channel "{name}" cannot be used: {fault}.')
+
+
+def _outbox(session: Session) -> Iterator[Diagnosis]:
+    late = datetime.now(UTC) - timedelta(seconds=settings().alert_wait_seconds, minutes=15)
+    for backlog in backlogs(session):
+        if backlog.since and (backlog.error or backlog.since < late):
+            waits = f'The channel "{backlog.channel}" has had {count(backlog.waiting, "alert")} waiting'
+            why = f"The last try failed: {backlog.error}." if backlog.error else "Is the setting on the API server too?"
+            yield Diagnosis("FIX", f"{waits} since {moment(backlog.since)}. {why}")
+
+
 def _deployment(session: Session) -> Iterator[Diagnosis]:
     config = settings()
     silent = silent_processes(session)
@@ -123,7 +144,9 @@ def _deployment(session: Session) -> Iterator[Diagnosis]:
     for scan in read_definitions(session, dags.keys() & {SCAN_DAG_ID}):
         lacking = [family for family in FAMILIES if f"check_{family}" not in scan.task_ids]
         renew = "Move weave.py away, and run `weave init`."
-        yield _either(not lacking, "Scans run every family.", f'The DAG "weave" does not check {quoted(lacking)}. {renew}')
+        yield _either(
+            not lacking, "Scans run every family.", f'The DAG "weave" does not check {quoted(lacking)}. {renew}'
+        )
 
     if config.policy:
         bare = sorted(id_ for id_, dag in stored_definitions(session, dags) if not dag.get("has_on_failure_callback"))

@@ -23,6 +23,11 @@ def scheduler_stopped_at(session: Session) -> datetime | None:
     return job.end_date or job.latest_heartbeat + timedelta(seconds=job.heartrate)
 
 
+def scheduler_is_alive(session: Session) -> bool:
+    job = most_recent_job("SchedulerJob", session=session)
+    return job is not None and job.is_alive()
+
+
 def silent_processes(session: Session) -> list[str]:
     """A sentence for each process that has no heartbeat."""
     sentences = []

@@ -20,9 +20,10 @@ from weave_airflow.model.finding import Answer
 from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.model.snapshot import RECENT_DAYS, Context, Ending
 from weave_airflow.model.verdict import Confidence
+from weave_airflow.services import alerts
 from weave_airflow.services.scan import PAGE_SIZE
 from weave_airflow.settings import settings
-from weave_airflow.store import findings, messages, read_marks
+from weave_airflow.store import findings, messages, read_marks, snoozes
 from weave_airflow.store.state import installed_at
 
 
@@ -52,6 +53,7 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
     now = max(datetime.now(UTC), *(end.ended_at for end in ends))
     dags = snapshot(session, {end.dag_id for end in ends}, now)
     findings.publish(session, [judge(family, dag, Context(now), now) for dag in dags for family in (RUNS, DATA)])
+    alerts.queue(session, now, [dag.dag_id for dag in dags])
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
     ends = _not_evaluated(session, ends)
     messages.record_evaluated(session, {end.id: end.ended_at for end in ends})
@@ -62,6 +64,7 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
 
 def _tell(session: Session, ends: Sequence[RunEnd], now: datetime) -> None:
     config = settings()
+    snoozed = snoozes.active(session, now)
     problems: dict[str, list[str]] = defaultdict(list)
     for outcome in findings.load(session, {end.dag_id for end in ends}):
         if outcome.family == SCHEDULE.name:
@@ -70,6 +73,7 @@ def _tell(session: Session, ends: Sequence[RunEnd], now: datetime) -> None:
             finding.id
             for finding in outcome.findings
             if finding.answer is Answer.PROBLEM and finding.confidence in (Confidence.HIGH, config.min_confidence)
+            if finding.gist not in snoozed
         ]
     read_by = cache(partial(read_marks.of_user, session))
     # Of several runs that are caught up with at once, a person hears of their last.

@@ -26,6 +26,7 @@ from weave_airflow.protocol import (
     Shard,
     SnapshotPage,
 )
+from weave_airflow.services import alerts
 from weave_airflow.settings import settings
 from weave_airflow.store import findings, retention
 
@@ -57,7 +58,9 @@ def publish(session: Session, publication: Publication) -> int:
     failed = _failed_outcomes(session, publication.failures, dag_ids, publication.started_at)
     stored = findings.publish(session, [*failed, *publication.outcomes])
     findings.forget_other_dags(session, dag_ids, now)
+    alerts.queue(session, now)
     retention.purge(session, now, settings().retention_days)
+    retention.purge_other_channels(session, settings().alert_channels, now, settings().retention_days)
     _empty_abandoned_xcom(session)
     return stored
 

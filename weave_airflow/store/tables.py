@@ -125,3 +125,47 @@ schedule = Table(
     Column("dag_id", StringID(), primary_key=True),
     Column("seen", JSON, nullable=False),
 )
+
+# What each channel has been told is wrong. The DAG is null where it is the scheduler or the scans.
+incident = Table(
+    "weave_incident",
+    metadata,
+    Column("channel", StringID(length=64), primary_key=True),
+    Column("id", String(16), primary_key=True),
+    Column("rule", String(64), nullable=False),
+    Column("dag_id", StringID(), index=True),
+    Column("task_id", StringID()),
+    Column("column_name", Text),
+    Column("opened_at", UtcDateTime, nullable=False),
+    # The gist of the snooze that has kept it from being told. Null once it has been.
+    Column("snoozed_as", String(16)),
+    Column("unsure_since", UtcDateTime),
+)
+
+# The outbox. A row is deleted once its channel has accepted it.
+alert = Table(
+    "weave_alert",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("channel", StringID(length=64), nullable=False, index=True),
+    Column("incident", String(16), nullable=False),
+    Column("rule", String(64), nullable=False),
+    Column("dag_id", StringID(), index=True),
+    Column("task_id", StringID()),
+    Column("column_name", Text),
+    Column("state", String(16), nullable=False),
+    Column("message", Text, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# Nothing is sent to a channel before `not_before`: it is being sent to under `claim`, or is resting, or has failed.
+channel = Table(
+    "weave_channel",
+    metadata,
+    Column("name", StringID(length=64), primary_key=True),
+    Column("not_before", UtcDateTime, nullable=False),
+    Column("claim", String(32)),
+    Column("failures", Integer, nullable=False),
+    Column("error", Text),
+)

@@ -103,3 +103,37 @@ def upgrade() -> None:
         sa.Column("dag_id", StringID(), primary_key=True),
         sa.Column("seen", sa.JSON, nullable=False),
     )
+    op.create_table(
+        "weave_incident",
+        sa.Column("channel", StringID(length=64), primary_key=True),
+        sa.Column("id", sa.String(16), primary_key=True),
+        sa.Column("rule", sa.String(64), nullable=False),
+        sa.Column("dag_id", StringID(), index=True),
+        sa.Column("task_id", StringID()),
+        sa.Column("column_name", sa.Text),
+        sa.Column("opened_at", UtcDateTime, nullable=False),
+        sa.Column("snoozed_as", sa.String(16)),
+        sa.Column("unsure_since", UtcDateTime),
+    )
+    op.create_table(
+        "weave_alert",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("channel", StringID(length=64), nullable=False, index=True),
+        sa.Column("incident", sa.String(16), nullable=False),
+        sa.Column("rule", sa.String(64), nullable=False),
+        sa.Column("dag_id", StringID(), index=True),
+        sa.Column("task_id", StringID()),
+        sa.Column("column_name", sa.Text),
+        sa.Column("state", sa.String(16), nullable=False),
+        sa.Column("message", sa.Text, nullable=False),
+        sa.Column("created_at", UtcDateTime, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "weave_channel",
+        sa.Column("name", StringID(length=64), primary_key=True),
+        sa.Column("not_before", UtcDateTime, nullable=False),
+        sa.Column("claim", sa.String(32)),
+        sa.Column("failures", sa.Integer, nullable=False),
+        sa.Column("error", sa.Text),
+    )

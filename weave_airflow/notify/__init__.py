@@ -1,0 +1,1 @@
+"""Alerts: when an incident has ended, how a message reads, and how it leaves Airflow."""

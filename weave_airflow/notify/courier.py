@@ -1,0 +1,71 @@
+"""Hands a message to a channel from a process of its own.
+
+A notifier is other people's code. There it can be stopped when it hangs, and what it logs or raises, which may quote
+a secret address, stays out of the API server's log.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from weave_airflow.model.channel import Channel
+from weave_airflow.notify.letter import Letter
+
+_DONE = "done"
+
+
+@dataclass(frozen=True)
+class Errand:
+    channel: Channel
+    letter: Letter
+    # Goes as far as it can without contacting the channel.
+    rehearsal: bool = False
+
+
+def run(errand: Errand) -> str | None:
+    """None if it was done, or else why not, in words that hold no secret."""
+    late = f"it did not finish in {errand.channel.timeout} seconds"
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            input=TypeAdapter(Errand).dump_json(errand),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Without this, Airflow's SDK does not look in the metadata database for Connections.
+            env=os.environ | {"_AIRFLOW_PROCESS_CONTEXT": "server"},
+            timeout=errand.channel.timeout,
+        )
+    except subprocess.TimeoutExpired:
+        return late
+    except OSError as error:
+        return f"its process could not start ({error.strerror})"
+    said = done.stdout.decode(errors="replace")
+    return None if said == _DONE else said or f"its process ended with status {done.returncode}"
+
+
+def _main() -> None:
+    answer = os.dup(1)
+    os.dup2(2, 1)
+    errand = TypeAdapter(Errand).validate_json(sys.stdin.buffer.read())
+    # If the server is killed, this must still end before the server's claim on the channel does.
+    signal.alarm(errand.channel.timeout + 1)
+
+    from weave_airflow.notify import transports
+
+    try:
+        transports.send(errand.channel, errand.letter, rehearsal=errand.rehearsal)
+        said = _DONE
+    except Exception as error:  # noqa: BLE001
+        said = transports.explain(error)
+    os.write(answer, said.encode(errors="replace"))
+    os._exit(0)  # a thread that the notifier left behind would keep the process alive
+
+
+if __name__ == "__main__":
+    _main()
