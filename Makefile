@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test bench lint docs pins
+.PHONY: setup demo test bench lint docs pins ui
 
 setup: .venv/installed
 
@@ -22,11 +22,19 @@ bench: setup
 	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && for benchmark in benchmarks/*_speed.py; do \
 		AIRFLOW_HOME=$$home $(BIN)/python -m benchmarks.$$(basename $$benchmark .py) || exit; done
 
-lint: setup
+lint: setup ui/node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix ui run --silent lint
+
+# The bundle is committed, so only `make ui` and `make lint` need Node.
+ui: ui/node_modules/.package-lock.json
+	npm --prefix ui run --silent build
+
+ui/node_modules/.package-lock.json: ui/package-lock.json
+	npm --prefix ui ci
 
 docs: setup
 	$(BIN)/python docs/generate.py

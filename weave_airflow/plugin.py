@@ -1,10 +1,13 @@
-"""The Airflow plugin: mounts Weave's routes in the API server."""
+"""The Airflow plugin: mounts Weave's routes in the API server, and its page in the UI."""
 
 from __future__ import annotations
 
 import asyncio
+import hashlib
 from importlib import import_module
+from importlib.resources import files
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
 
@@ -24,6 +27,26 @@ class LazyApp:
         await self._app(scope, receive, send)
 
 
+def _icon(colour: str) -> str:
+    threads = "M3 8.5h9M19 8.5h2M3 15.5h2M12 15.5h9M8.5 3v2M8.5 12v9M15.5 3v9M15.5 19v2"
+    pen = f'fill="none" stroke="{colour}" stroke-width="2.4" stroke-linecap="round"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="{threads}" {pen}/></svg>'
+    return f"data:image/svg+xml,{quote(svg)}"
+
+
+def _react_apps() -> list[dict[str, object]]:
+    """Each name is a global that the bundle sets. The page and the tab share theirs, which is also their label."""
+    version = hashlib.sha256(files("weave_airflow").joinpath("static", "weave.js").read_bytes()).hexdigest()[:12]
+    # With no leading slash, the address resolves under the prefix of [api] base_url.
+    bundle = {"bundle_url": f"weave/page/weave.js?v={version}"}
+    labelled = bundle | {"name": "Weave", "icon": _icon("#3f4a5e"), "icon_dark_mode": _icon("#cbd2de")}
+    return [
+        {**labelled, "destination": "nav", "url_route": "weave", "nav_top_level": True},
+        {**labelled, "destination": "dag", "url_route": "weave-dag"},
+    ]
+
+
 class WeavePlugin(AirflowPlugin):
     name = "weave"
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/weave", "name": "Weave"}]  # noqa: RUF012
+    react_apps = _react_apps()

@@ -8,8 +8,8 @@ with get_application_builder() as builder:
     security = builder.sm
     security.sync_roles()
     narrow = security.add_role("nightly_only")
-    for resource in ("Website", "DAG:nightly"):
+    for resource in ("Website", "Plugins", "DAG:nightly"):
         security.add_permission_to_role(narrow, security.create_permission("can_read", resource))
     admin = security.find_role("Admin")
-    for name, role in (("ann", admin), ("bob", admin), ("nia", narrow)):
+    for name, role in (("ann", admin), ("bob", admin), ("val", security.find_role("Viewer")), ("nia", narrow)):
         assert security.add_user(name, name, name, f"{name}@example.com", role, sys.argv[1])

@@ -1,0 +1,114 @@
+"""One running Airflow and one Chromium for all browser tests. Airflow is under a URL prefix, with FAB's permissions."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.homes import ROOT, command
+from tests.support.servers import free_port, program
+from weave_airflow.demo.local_airflow import LocalAirflow
+
+HERE = Path(__file__).parent
+PATIENCE_MS = 60_000
+QUIET = ["--disable-gpu", "--disable-quic"]
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    path = program("chromium")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture(scope="package")
+def warehouse(postgres):
+    """The name of the database behind the connection "wh"."""
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="package")
+def metadata_database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="package")
+def airflow(chromium, postgres, metadata_database, warehouse, tmp_path_factory):
+    """ann and bob are admins, val is a viewer, and nia may read the DAG "nightly" and no other."""
+    airflow = LocalAirflow(tmp_path_factory.mktemp("browser"), free_port())
+    airflow.url += "/airflow"
+    config = {
+        "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
+        "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
+        "fab": {"auth_rate_limited": False},
+        "weave": {"scan_schedule": "none", "allow_source_edits": True, "project_name": "Cost Model"},
+    }
+    airflow.configure(config, {})
+    shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
+    airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}"
+    airflow.run("db", "migrate")
+    command(airflow, "weave", "init")
+    command(airflow, "python", ROOT / "tests" / "e2e" / "make_users.py", airflow.password)
+    try:
+        airflow.start()
+        airflow.sign_in("ann").wait_for_dags("weave", "nightly")
+        yield airflow
+    finally:
+        airflow.stop()
+
+
+@pytest.fixture(scope="package")
+def ann(airflow):
+    """Her way to the API, for what a test does outside the browser."""
+    return airflow.sign_in("ann")
+
+
+@pytest.fixture(scope="package")
+def cookies(chromium, airflow):
+    """Signs each user in once, through Airflow's own form."""
+    held = {}
+
+    def of(user):
+        if user not in held:
+            with chromium.new_context() as context:
+                context.set_default_timeout(PATIENCE_MS)
+                page = context.new_page()
+                page.goto(f"{airflow.url}/auth/login/")
+                page.locator("#username").fill(user)
+                page.locator("#password").fill(airflow.password)
+                page.keyboard.press("Enter")
+                page.get_by_test_id("nav-sidebar").wait_for()
+                held[user] = context.cookies()
+        return held[user]
+
+    return of
+
+
+@pytest.fixture
+def visit(chromium, airflow, cookies):
+    """visit("ann", "dags/nightly/plugin/weave-dag") gives her page. A script error or an outside request fails."""
+    contexts, faults = [], []
+
+    def keep_inside(route):
+        faults.append(f"asked for {route.request.url}")
+        route.abort()
+
+    def open_page(user, path, **options):
+        options = {"viewport": {"width": 1440, "height": 900}, "timezone_id": "UTC", "locale": "en-US"} | options
+        context = chromium.new_context(base_url=f"{airflow.url}/", **options)
+        contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
+        context.add_cookies(cookies(user))
+        context.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), keep_inside)
+        context.on("weberror", lambda error: faults.append(error.error.stack))
+        page = context.new_page()
+        page.goto(path)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
