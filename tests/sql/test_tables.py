@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from openlineage_sql import parse as openlineage_parse
 
+from weave_airflow.analysis.sql.quoting import marked
 from weave_airflow.analysis.sql.script import read_script
 from weave_airflow.collect.files import load_files
 from weave_airflow.collect.live import read_dag
@@ -344,3 +345,17 @@ def test_tables_in_other_dialects_agree_with_openlineages_parser(dialect, text):
     theirs, [ours] = openlineage_parse([text], dialect), read_script(text, dialect)
     assert {(n.schema, n.name) for n in ours.reads} == {(t.schema, t.name) for t in theirs.in_tables}
     assert {(e.table.schema, e.table.name) for e in ours.effects} == {(t.schema, t.name) for t in theirs.out_tables}
+
+
+@pytest.mark.parametrize(
+    ("sql", "fault", "name", "expected"),
+    [
+        ("SELECT 'secret', nope FROM t", "nope", None, ("SELECT '…', ", "nope", " FROM t")),
+        ("SELECT a /* secret */ FROM t WHERE a == 1", "==", None, ("SELECT a   FROM t WHERE a ", "==", " 1")),
+        ("SELECT 'secret'::int", "'secret'", None, ("SELECT ", "'…'", "::int")),
+        ("SELECT 'my secret'", "secret", None, ("", "", "SELECT '…'")),
+        ("SELECT 'nope', nope_2, t.NOPE FROM t", None, "nope", ("SELECT '…', nope_2, t.", "NOPE", " FROM t")),
+    ],
+)
+def test_a_fault_is_marked_in_its_statement_which_shows_no_string_or_comment(sql, fault, name, expected):
+    assert marked(sql, "postgres", fault and sql.index(fault), name) == expected

@@ -19,8 +19,6 @@ from airflow.utils.file import list_py_file_paths
 from weave_airflow.collect.import_errors import explain
 from weave_airflow.model.definition import ImportFailure
 
-_WORD = re.compile(r"[\w-]+")
-
 
 @dataclass(frozen=True)
 class Loaded:
@@ -86,7 +84,7 @@ def _noting_lines(lines: dict[tuple[str, str, str], int]) -> Iterator[None]:
             frame = frame.f_back
         # The line that spells the task's id, which may be the caller of a helper.
         name = task.task_id.rpartition(".")[2]
-        spelling = (place for place in own if name in _WORD.findall(linecache.getline(*place)))
+        spelling = (place for place in own if _spells(linecache.getline(*place), name))
         if place := next(spelling, own[0] if own else None):
             lines.setdefault((place[0], dag.dag_id, task.task_id), place[1])
 
@@ -95,3 +93,7 @@ def _noting_lines(lines: dict[tuple[str, str, str], int]) -> Iterator[None]:
         yield
     finally:
         DAG.add_task = add_task  # type: ignore[method-assign]
+
+
+def _spells(line: str, name: str) -> bool:
+    return name in line and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", line) is not None

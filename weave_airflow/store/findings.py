@@ -46,13 +46,11 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
                 seen_again.append(_finding_row(found, new) | {"key": found.id})
             else:
                 appeared.append(_finding_row(found, new) | {"id": found.id, "first_seen": new.as_of})
-        gone += [
-            {"key": old.id, "resolved_at": new.as_of, "tier": None} for old in earlier.values() if not new.upholds(old)
-        ]
+        gone += [{"key": old.id, "resolved_at": new.as_of} for old in earlier.values() if not new.upholds(old)]
 
     by_id = finding.c.id == bindparam("key")
     _each(session, update(finding).where(by_id), seen_again)
-    _each(session, update(finding).where(by_id), gone)
+    _each(session, update(finding).where(by_id).values(tier=None), gone)
     # A problem that was mended and has come back is news again, to those who read it the first time too.
     was_resolved = select(finding.c.id).where(by_id, finding.c.answer == Answer.PROBLEM.value)
     keys = [{"key": row["id"]} for row in appeared]
@@ -111,9 +109,8 @@ def oldest_reading(session: Session) -> datetime | None:
 def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime) -> None:
     """Resolves the findings of DAGs that have left the deployment."""
     take_turn(session)
-    session.execute(
-        update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open()).values(resolved_at=now, tier=None)
-    )
+    left = update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open())
+    session.execute(left.values(resolved_at=now, tier=None))
     for table in (outcome, table_use, schedule, snooze):
         session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
 

@@ -22,11 +22,9 @@ def put(session: Session, found: Collection[Finding], new: Snooze) -> None:
     take_turn(session)
     lift(session, found)
     for gist, each in {each.gist: each for each in found}.items():
-        about = {"gist": gist, "dag_id": each.dag_id, "task_id": each.task_id, "rule": each.rule}
         family = select(finding.c.family).where(finding.c.id == each.id).scalar_subquery()
-        session.execute(
-            insert(snooze).values(**about, family=family, user_name=new.by, reason=new.reason, until=new.until)
-        )
+        about = {"gist": gist, "dag_id": each.dag_id, "task_id": each.task_id, "family": family, "rule": each.rule}
+        session.execute(insert(snooze).values(**about, user_name=new.by, reason=new.reason, until=new.until))
 
 
 def lift(session: Session, found: Collection[Finding]) -> None:

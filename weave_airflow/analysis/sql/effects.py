@@ -11,8 +11,7 @@ from sqlglot import Dialect, exp
 from weave_airflow.analysis.sql.statement import Action, Effect, Name, Statement
 
 _VOLATILE = re.compile(
-    r"\b(now|current_(time|timestamp)|localtime(stamp)?|\w+_timestamp|getdate|sysdate|rand|random|\w*uuid\w*|nextval)\b",
-    re.IGNORECASE,
+    r"uuid|\w_timestamp\b|\b(now|current_time|localtime(stamp)?|getdate|sysdate|rand|random|nextval)\b"
 )
 # Built-in functions that the parser has no node for, and that touch no table.
 _BUILT_IN = re.compile(
@@ -20,6 +19,7 @@ _BUILT_IN = re.compile(
     r"|(string_(agg|to_array|to_table)|to_(char|date|number|timestamp|jsonb?|hex|ascii|reg\w+|tsvector|tsquery)"
     r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now)$"
 )
+_CHANGING = (exp.DML, exp.TruncateTable, exp.Into)
 _UNDERSTOOD = (exp.Query, exp.Values, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Copy)
 
 
@@ -86,7 +86,7 @@ class _Reader:
                 tables.append(node)
             elif isinstance(node, exp.Anonymous):
                 gap = gap or _function_gap(node, tree)
-            elif isinstance(node, exp.DML | exp.TruncateTable | exp.Into):
+            elif isinstance(node, _CHANGING):
                 self._change(node)
         reads = []
         for table in tables:
@@ -110,7 +110,7 @@ class _Reader:
             reads=tuple(reads),
             effects=tuple(self._effects),
             gap=gap,
-            volatile=bool(_VOLATILE.search(text)),
+            volatile=bool(_VOLATILE.search(text.lower())),
             columns_only=isinstance(tree, exp.Create) and self._effects[-1].action is not Action.CREATE_FILLED,
         )
 

@@ -20,6 +20,8 @@ MOST_CHARACTERS = 1_000_000
 MOST_NESTING = 40
 # The parser backtracks, which can take exponential time. Real SQL makes two or three nodes for each token.
 _NODES_PER_TOKEN = 50
+# Looking up an enum's member for each token is a measurable part of a check.
+_OPEN, _CLOSE, _END = TokenType.L_PAREN, TokenType.R_PAREN, TokenType.SEMICOLON
 
 # A body's semicolons do not end the statement, and where the body does end takes the engine's own grammar.
 _HAS_BODY = re.compile(
@@ -54,7 +56,7 @@ def read_script(text: str, dialect: str) -> tuple[Statement, ...]:
     for part in _split(tokens):
         start = part[0].start
         line, counted = line + text.count("\n", counted, start), start
-        if _HAS_BODY.match(_outline(part, 400)) and text[part[-1].end + 1 :].strip("; \n"):
+        if _has_body(part) and text[part[-1].end + 1 :].strip("; \n"):
             gap = "its SQL holds a procedural block"
             statements.append(replace(_not_understood(text[start:], gap, whole=False), line=line))
             break
@@ -82,8 +84,9 @@ def _split(tokens: Sequence[Token]) -> Iterator[list[Token]]:
     part: list[Token] = []
     depth = 0
     for token in tokens:
-        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
-        if token.token_type is not TokenType.SEMICOLON or depth > 0:
+        kind = token.token_type
+        depth += (kind is _OPEN) - (kind is _CLOSE)
+        if kind is not _END or depth > 0:
             part.append(token)
         elif part:
             yield part
@@ -92,15 +95,17 @@ def _split(tokens: Sequence[Token]) -> Iterator[list[Token]]:
         yield part
 
 
-def _outline(tokens: Sequence[Token], most: int) -> str:
-    """The first words in capitals, with strings and quoted names left out."""
-    return " ".join("?" if "STRING" in t.token_type.name else t.text.upper() for t in tokens[:most])
+def _has_body(tokens: Sequence[Token]) -> bool:
+    if not tokens[0].text.upper().startswith(("CREATE", "BEGIN", "IF", "WHILE", "LOOP", "FOR", "DELIMITER")):
+        return False
+    outline = " ".join("?" if "STRING" in t.token_type.name else t.text.upper() for t in tokens[:400])
+    return _HAS_BODY.match(outline) is not None
 
 
 def _read(text: str, tokens: list[Token], dialect: str) -> Statement:
     start, grammar = tokens[0].start, dialect_named(dialect)
     own = text[start : tokens[-1].end + 1]
-    if _nesting(tokens) > MOST_NESTING:
+    if own.count("(") > MOST_NESTING and _nesting(tokens) > MOST_NESTING:
         return _not_understood(own, f"its SQL is nested deeper than the limit of {MOST_NESTING}", whole=False)
     if parsable := as_parsable(own):
         return replace(read_script(parsable, dialect)[0], text=own)
@@ -124,10 +129,10 @@ def _parse(text: str, tokens: list[Token], dialect: str) -> exp.Expr:
 def _nesting(tokens: Sequence[Token]) -> int:
     depth = deepest = 0
     for token in tokens:
-        if token.token_type is TokenType.L_PAREN:
+        if token.token_type is _OPEN:
             depth += 1
             deepest = max(deepest, depth)
-        elif token.token_type is TokenType.R_PAREN:
+        elif token.token_type is _CLOSE:
             depth -= 1
     return deepest
 
