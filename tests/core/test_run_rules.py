@@ -175,3 +175,9 @@ def test_healthy_noise_rarely_gives_high_confidence(earlier):
     confidences = [f.confidence for dag in dags for f in said("runs.slow", dag)]
     assert confidences.count("low") > 40
     assert confidences.count("high") <= 10
+
+
+def test_a_slow_run_comes_with_its_history_and_the_range_that_would_have_passed():
+    [finding] = said("runs.slow", dag_with(8, 12, 8, 12, 10, 60))
+    assert [point["value"] for point in finding.evidence["history"]] == [8, 12, 8, 12, 10, 60]
+    assert finding.evidence["usual"] == [6, 14]

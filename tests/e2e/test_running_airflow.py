@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.homes import command, found, weave_json
 from weave_airflow.protocol import Shard
@@ -16,6 +17,11 @@ pytestmark = pytest.mark.e2e
 def messages(user, **fields):
     waiting = user.get("/weave/messages")["messages"]
     return [message for message in waiting if all(message[name] == value for name, value in fields.items())]
+
+
+def metrics(http):
+    families = text_string_to_metric_families(http.get("/weave/metrics").raise_for_status().text)
+    return {(s.name, "".join(s.labels.values())): s.value for family in families for s in family.samples}
 
 
 def fail_and_be_told(airflow, user, dag_id):
@@ -115,14 +121,48 @@ def test_the_digest_holds_only_unread_findings_with_the_unchecked_ones(airflow, 
 
 def test_a_user_learns_nothing_of_a_dag_that_she_may_not_read(airflow, ann, nia):
     [hidden] = fail_and_be_told(airflow, ann, "payroll")["findings"]
-    for path in ("/weave/report", "/weave/digest", "/weave/report?format=text", "/weave/messages"):
-        assert "payroll" not in nia.http.get(path).raise_for_status().text
+    for path in ("report", "digest", "report?format=text", "messages", "page/summary", "page/dags", "page/findings"):
+        assert "payroll" not in nia.http.get(f"/weave/{path}").raise_for_status().text
+    assert nia.get("/weave/page/summary")["summary"] == nia.get("/weave/report")["summary"]
+    assert nia.http.get(f"/weave/page/findings/{hidden['id']}").status_code == 404
+    assert sum(value for (name, _), value in metrics(nia.http).items() if name == "weave_subjects") == 2
     assert nia.get("/weave/report")["summary"] == ann.get("/weave/report", dag_id="nightly")["summary"]
     assert nia.get("/weave/report")["summary"]["total"] == 2
     refusals = [nia.http.get("/weave/report", params={"dag_id": dag_id}) for dag_id in ("payroll", "absent")]
     assert [refusal.status_code for refusal in refusals] == [404, 404]
     assert refusals[0].text.replace("payroll", "absent") == refusals[1].text
     assert nia.http.post("/weave/read", json={"ids": [hidden["id"]]}).status_code == 404
+
+
+def test_metrics_give_the_reports_counts_to_a_user_or_to_the_holder_of_their_secret(airflow, ann):
+    settle(airflow, ann)
+    summary, given = ann.get("/weave/report")["summary"], metrics(ann.http)
+    for state in ("checked", "unchecked", "no_rule"):
+        assert given["weave_subjects", state] == summary[state]
+    assert given["weave_problems", "high"] + given["weave_problems", "low"] == summary["problems"] > 0
+    assert 0 < given["weave_scan_age_seconds", "configuration"] < 600
+    with httpx.Client(base_url=airflow.url, headers={"Authorization": "Bearer s3cret"}, trust_env=False) as scraper:
+        assert scraper.get("/weave/metrics").status_code == 403
+        ann.http.post("/api/v2/variables", json={"key": "weave_metrics_secret", "value": "s3cret"}).raise_for_status()
+        assert metrics(scraper)["weave_subjects", "no_rule"] == summary["no_rule"]
+        assert scraper.get("/weave/report").status_code == 403
+
+
+def test_a_snooze_needs_a_reason_an_end_the_right_to_edit_and_the_pages_header(airflow, ann, nia):
+    [finding] = fail_and_be_told(airflow, ann, "nightly")["findings"]
+    body = {"ids": [finding["id"]], "reason": "Known", "until": (datetime.now(UTC) + timedelta(days=1)).isoformat()}
+    assert nia.http.post("/weave/snooze", json=body).status_code == 403
+    for bad in ({"reason": " "}, {"until": "2020-01-01T00:00:00Z"}, {"until": "2999-01-01T00:00:00Z"}):
+        assert ann.http.post("/weave/snooze", json=body | bad).status_code == 422
+    cookies = {"_token": ann.http.headers["Authorization"].removeprefix("Bearer ")}
+    with httpx.Client(base_url=airflow.url, cookies=cookies, trust_env=False) as browser:
+        for headers in ({}, {"X-Weave-Page": "1", "Sec-Fetch-Site": "same-site"}):
+            assert browser.post("/weave/snooze", json=body, headers=headers).status_code == 403
+        assert found(nia.get("/weave/report"), id=finding["id"])[0]["snooze"] is None
+        browser.post("/weave/snooze", json=body, headers={"X-Weave-Page": "1"}).raise_for_status()
+    assert found(nia.get("/weave/report"), id=finding["id"])[0]["snooze"]["by"] == "ann"
+    ann.http.post("/weave/unsnooze", json={"ids": body["ids"]}).raise_for_status()
+    assert found(nia.get("/weave/report"), id=finding["id"])[0]["snooze"] is None
 
 
 def test_every_route_refuses_a_caller_with_no_credential(airflow, ann):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import inf
 
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
@@ -25,7 +26,7 @@ def metrics(reader: Scraper, session: Db) -> PlainTextResponse:
     lines = []
     for name, meaning, samples in _gauges(session, reader):
         lines += [f"# HELP weave_{name} {meaning}", f"# TYPE weave_{name} gauge"]
-        lines += [f"weave_{name}{labels} {value}" for labels, value in samples.items()]
+        lines += [f"weave_{name}{labels} {'+Inf' if value == inf else value}" for labels, value in samples.items()]
     return PlainTextResponse("\n".join(lines) + "\n", media_type="text/plain; version=0.0.4")
 
 
@@ -41,4 +42,4 @@ def _gauges(session: Session, reader: Reader) -> Iterator[Gauge]:
     judged = findings.last_judged(session, dag_ids)
     ages = {name: round((report.generated_at - at).total_seconds(), 1) for name, at in judged.items()}
     meaning = "The age of the family's oldest verdict. +Inf if it has none, or its last scan failed."
-    yield "scan_age_seconds", meaning, {f'{{family="{name}"}}': ages.get(name, float("inf")) for name in FAMILIES}
+    yield "scan_age_seconds", meaning, {f'{{family="{name}"}}': ages.get(name, inf) for name in FAMILIES}
