@@ -23,6 +23,7 @@ from weave_airflow.cli.database import database
 from weave_airflow.client import api_url, connect
 from weave_airflow.collect.definitions import read_definitions, stored_definitions
 from weave_airflow.collect.heartbeats import silent_processes
+from weave_airflow.collect.standings import read_standings
 from weave_airflow.model.wording import count, moment, quoted
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.services.alerts import backlogs
@@ -115,6 +116,10 @@ def _channels() -> Iterator[Diagnosis]:
 
 
 def _outbox(session: Session) -> Iterator[Diagnosis]:
+    dags = read_standings(session, session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all()).values()
+    for name, channel in settings().alert_channels.items():
+        if dags and not any(channel.takes(dag.tags, dag.owners) for dag in dags):
+            yield Diagnosis("note", f'No DAG has any of the tags or owners of the channel "{name}".')
     late = datetime.now(UTC) - timedelta(seconds=settings().alert_wait_seconds, minutes=15)
     for backlog in backlogs(session):
         if backlog.since and (backlog.error or backlog.since < late):

@@ -45,6 +45,8 @@ class Channel(BaseModel):
             raise ValueError("`webhook` is the id of a connection that holds the address")
         if self.webhook and self.arguments:
             raise ValueError("a webhook takes no `arguments`")
+        if self.notifier == SLACK and "channel" not in self.arguments:
+            raise ValueError("`arguments` needs a `channel`, or Slack's notifier would post in #general")
         return self
 
     def takes(self, tags: Iterable[str], owners: Iterable[str]) -> bool:

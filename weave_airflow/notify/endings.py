@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.alert import Incident, Standing, State
-from weave_airflow.model.finding import FILE_PREFIX, WHOLE_DAG, Answer, Outcome
+from weave_airflow.model.finding import FILE_PREFIX, WHOLE_DAG, Answer, Finding, Outcome
 
 # Some subjects are never fully checked. An incident that waited for that would hide the problem's return for ever.
 PATIENCE = timedelta(hours=24)
@@ -33,15 +34,17 @@ def ending(
         return State.CLOSED, "the DAG has been removed"
     if incident.rule not in _FAMILY_OF:
         return State.CLOSED, "Weave no longer has that rule"
-    problems = {f.rule for outcome in outcomes.values() for f in outcome.findings if f.answer is Answer.PROBLEM}
+    problems = [f for outcome in outcomes.values() for f in outcome.findings if f.answer is Answer.PROBLEM]
     if dag.stale:
-        return None if "config.import" in problems else (State.CLOSED, "Airflow no longer parses the DAG")
+        is_broken = any(found.rule == "config.import" for found in problems)
+        return None if is_broken else (State.CLOSED, "Airflow no longer parses the DAG")
     outcome = outcomes.get(_FAMILY_OF[incident.rule])
-    # A failure is not hidden in a run that failed, and not mended either.
-    if outcome is None or outcome.failed or (incident.rule == "runs.hidden_failure" and "runs.failed" in problems):
+    if outcome is None or outcome.failed or any(_hides(found, incident) for found in problems):
         return None
     if incident.task_id and incident.task_id not in outcome.task_ids:
         return State.CLOSED, "the task has been removed"
+    if incident.rule == "data.empty_values" and any(_lost_its_column(found, incident) for found in problems):
+        return State.CLOSED, "the column has gone"
     for found in outcome.findings:
         if (
             found.answer is Answer.UNCHECKED
@@ -59,3 +62,15 @@ def ending(
     if incident.rule in _COMPARE_WITH_THE_LAST_RUN:
         return State.CLOSED, "the changed table is now what later runs are compared with"
     return State.CLEARED, ""
+
+
+def _hides(problem: Finding, incident: Incident) -> bool:
+    """No failure is hidden in a run that failed, and a database names only the first fault in a statement."""
+    if incident.rule == "runs.hidden_failure":
+        return problem.rule == "runs.failed"
+    return incident.rule == problem.rule == "config.sql" and incident.task_id == problem.task_id
+
+
+def _lost_its_column(problem: Finding, incident: Incident) -> bool:
+    is_lost = problem.rule == "data.columns" and problem.evidence.get("now") is None
+    return is_lost and replace(problem, rule=incident.rule).incident == incident.id
