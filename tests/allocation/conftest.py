@@ -12,3 +12,8 @@ def wh(request, tmp_path, monkeypatch):
 @pytest.fixture
 def pg(request, tmp_path, monkeypatch):
     return Warehouse("postgres", request, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def lite(request, tmp_path, monkeypatch):
+    return Warehouse("sqlite", request, tmp_path, monkeypatch)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from weave_airflow.collect.allocation import read_allocation
 from weave_airflow.collect.fields import AT_RUN_TIME, OWN_MAP, Fields, Unknown
 from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText, Use, Work
 from weave_airflow.model.operator_map import OperatorMap
@@ -65,7 +66,7 @@ class _Reader:
 
     def work(self, *scripts: Script, described: bool = False) -> Work:
         in_house = not (self.fields.stock or described)
-        return Work(tuple(script for script in scripts if script.steps), gap=self._gap, in_house=in_house)
+        return Work(tuple(s for s in scripts if s.steps or s.allocation), gap=self._gap, in_house=in_house)
 
     def text(self, field: str | None) -> str | None:
         value = self.fields.get(field) if field else None
@@ -129,7 +130,7 @@ class _Reader:
 
     def own(self, described: dict[str, Any]) -> Script:
         """One of Weave's own operators."""
-        own = OperatorMap(**{key: value for key, value in described.items() if key != "appends_if"})
+        own = OperatorMap(**{key: value for key, value in described.items() if key not in ("appends_if", "allocation")})
         if "appends_if" in described and self.fields.get(described["appends_if"]):
             own = own.model_copy(update={"replaces": (), "appends": own.appends + own.replaces})
         for field in own.sql:
@@ -138,7 +139,9 @@ class _Reader:
                 own = own.model_copy(update={"sql": tuple(other for other in own.sql if other != field)})
         script = self.mapped(own)
         steps = (replace(step, own=True) if isinstance(step, NamedTable) else step for step in script.steps)
-        return replace(script, steps=tuple(steps))
+        kind = described.get("allocation")
+        allocation = read_allocation(self.fields.get, by_dimension=kind == "dimension") if kind else None
+        return replace(script, steps=tuple(steps), allocation=allocation)
 
     def bigquery(self, *steps: Step, dataset: str | None = None) -> Script:
         conn_id = self.text("gcp_conn_id") or "google_cloud_default"

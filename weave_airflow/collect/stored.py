@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from weave_airflow.collect.allocation import read_allocation
 from weave_airflow.collect.carry import carried
-from weave_airflow.collect.fields import NOT_STORED, Fields
+from weave_airflow.collect.fields import NOT_STORED, OWN_MAP, Fields
 from weave_airflow.collect.operators import read_work
 from weave_airflow.model.definition import Group, NoSql, Script, Work
 from weave_airflow.model.operator_map import OperatorMap
@@ -67,6 +68,8 @@ def _without_policy(task: Json, own_maps: Mapping[str, OperatorMap]) -> Work:
     template_fields = tuple(task.get("template_fields", ()))
     if task.get("_is_mapped"):
         scripts = (Script((NoSql(f"its SQL {NOT_STORED.reason}"),)),) if "sql" in template_fields else ()
+        if {OWN_MAP, "driver_columns"} <= set(template_fields):
+            scripts = (Script((), allocation=read_allocation(lambda name: NOT_STORED, by_dimension=False)),)
         return Work(scripts, gap=f"what its instances do {NOT_STORED.reason}")
     fields = Fields(
         (task["task_type"],),

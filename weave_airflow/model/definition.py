@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from weave_airflow.model.allocation import Allocation
+
 _WRITING = re.compile(
     r"\b(?:INSERT|UPDATE|MERGE|INTO|COPY|RENAME|REFRESH|OVERWRITE)\b"
     r"|\bCREATE\s+(?:\w+\s+){0,3}(?:TABLE|MATERIALIZED)\b[^;]*?\b(?:AS|SELECT|CLONE)\b",
@@ -66,6 +68,7 @@ class Script:
     has_parameters: bool = False
     # A mapped instance's own. None where they are known only at run time.
     params: Mapping[str, Any] | None = field(default_factory=dict)
+    allocation: Allocation | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,3 +57,5 @@ class Study:
     volatile: bool = False
     # None until the database has been asked.
     compiled: tuple[Fault | Doubt, ...] | None = None
+    # None until its allocations have been held against their tables.
+    allocation: tuple[Fault | Doubt, ...] | None = None

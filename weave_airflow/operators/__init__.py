@@ -1,5 +1,6 @@
-"""The operators of Weave's own DAGs."""
+"""The operators of Weave's own DAGs, and those that users put in theirs."""
 
+from weave_airflow.operators.allocation import AllocationSplitOperator, AllocationWithDimensionOperator
 from weave_airflow.operators.checks import (
     CHECK_OPERATORS,
     ConfigurationChecksOperator,
@@ -14,6 +15,8 @@ from weave_airflow.operators.tables import FindTablesOperator
 
 __all__ = [
     "CHECK_OPERATORS",
+    "AllocationSplitOperator",
+    "AllocationWithDimensionOperator",
     "ConfigurationChecksOperator",
     "DataChecksOperator",
     "DigestOperator",

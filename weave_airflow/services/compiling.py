@@ -13,6 +13,7 @@ from weave_airflow.analysis.sql.statement import Action, Name, Statement
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
 from weave_airflow.model.tables import Index, Table
+from weave_airflow.services.allocation_checking import AllocationCheck
 from weave_airflow.services.reading import Reading, Said
 from weave_airflow.services.refusals import Refusals, RefusedError
 from weave_airflow.services.stand_ins import Future, Shape, StandIns
@@ -28,6 +29,8 @@ _MOST_DEPTH = 40
 @dataclass
 class Result:
     said: list[Fault | Doubt] = field(default_factory=list)
+    # What was found of its allocations. None if that check did not finish.
+    allocation: list[Fault | Doubt] | None = None
     # What the task leaves of the tables that it shapes.
     shapes: dict[Table, Shape | Future] = field(default_factory=dict)
 
@@ -47,9 +50,13 @@ class Compiler:
         # Upstream first, so that a long chain of stand-ins needs no deep recursion.
         for task_id in self.graph(dag)[0].order:
             self._result(dag, task_id)
-        said = {task_id: tuple(dict.fromkeys(self._result(dag, task_id).said)) for task_id in dag.task_ids}
-        tasks = (replace(task, study=replace(task.study, compiled=said[task.task_id])) for task in dag.tasks)
-        return replace(dag, tasks=tuple(tasks))
+        return replace(dag, tasks=tuple(self._with_results(dag, task) for task in dag.tasks))
+
+    def _with_results(self, dag: Dag, task: Task) -> Task:
+        result = self._result(dag, task.task_id)
+        allocation = None if result.allocation is None else tuple(dict.fromkeys(result.allocation))
+        study = replace(task.study, compiled=tuple(dict.fromkeys(result.said)), allocation=allocation)
+        return replace(task, study=study)
 
     def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | Future | None:
         graph, shapers = self.graph(dag)
@@ -112,6 +119,11 @@ class _TaskCompiler:
                 self._link, self._session, self._result.shapes, upstream, compiler.made_elsewhere
             )
             self._refusals = Refusals(compiler.reading, compiler.index, graph, dag, task, self._link, self._session)
+            if script.allocation:
+                check = AllocationCheck(script, self._session, self._stand_ins, self._refusals, self._judge)
+                self._result.allocation = [*(self._result.allocation or ()), *check.run()]
+                self._result.said += [part for part in script.parts if isinstance(part, Doubt)]
+                continue
             number = 0
             for part in script.parts:
                 if not isinstance(part, Said):
@@ -129,7 +141,7 @@ class _TaskCompiler:
         try:
             if isinstance(self._link.asker, Doubt) and statement.whole:
                 raise DoubtError(self._link.asker)
-            self._judge(statement, said)
+            self._judge(said)
             made = self._stand_ins.shape_made(statement)
         except DoubtError as error:
             self._result.said.append(error.doubt)
@@ -138,8 +150,9 @@ class _TaskCompiler:
         self._stand_ins.step(statement, made)
         self._refusals.step(statement)
 
-    def _judge(self, statement: Statement, said: Said) -> None:
+    def _judge(self, said: Said) -> None:
         """Returns only if the statement is clean."""
+        statement = said.statement
         if not statement.whole:
             raise DoubtError(Doubt(str(statement.gap)))
         refusal = self._link.prepare(statement.text, self._session.database.search_path)

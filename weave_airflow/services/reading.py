@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from weave_airflow.analysis.names import Session
@@ -15,11 +16,13 @@ from weave_airflow.analysis.sql.script import read_name, read_script
 from weave_airflow.analysis.sql.statement import Name, Statement
 from weave_airflow.analysis.task_tables import Ledger, declared
 from weave_airflow.collect.templates import ANOTHER_DATE, HIDDEN, Rendered, Renderer, Unrendered
+from weave_airflow.model.allocation import Allocation, Side
 from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection, Study
 from weave_airflow.model.tables import Database, IndexedDag
+from weave_airflow.services.allocation_reading import ReadAllocation, render_allocation
 from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.link import Link
 
@@ -46,6 +49,10 @@ class ReadScript:
     link: Link
     database: Database
     parts: tuple[Said | Fault | Doubt, ...]
+    allocation: ReadAllocation | None = None
+    # Why its database or dialect is not known.
+    lost: Doubt | None = None
+    params: Mapping[str, Any] | None = None
 
     def session(self) -> Session:
         return Session(self.database, self.link.exists)
@@ -126,9 +133,15 @@ class Reading:
         elif database.dialect is None:
             lost = Doubt(f'the dialect of its connection "{conn_id}" is not known' if conn_id else _NO_DIALECT)
         parts: list[Said | Fault | Doubt] = []
+        allocation = None
+        if script.allocation:
+            render = partial(self._render, dag, task, params=script.params)
+            allocation = render_allocation(script.allocation, database.dialect or "", render)
+            parts += [] if lost else _filters_reads(script.allocation, allocation, str(database.dialect))
         for step in script.steps:
             parts += self._parts(dag, task, script, step, lost or str(database.dialect))
-        return ReadScript(link, database, tuple(parts) or (Doubt("its SQL holds no statement"),))
+        said = tuple(parts) or (Doubt("its SQL holds no statement"),)
+        return ReadScript(link, database, said, allocation, lost, script.params)
 
     def _parts(
         self, dag: Dag, task: Task, script: Script, step: SqlText | NoSql | NamedTable, dialect: str | Doubt
@@ -163,6 +176,16 @@ class Reading:
                     yield Doubt(_SECRET)
                 else:
                     yield Said(statement, step, script.has_parameters or rendered.has_blanks or hidden, script.params)
+
+
+def _filters_reads(saved: Allocation, read: ReadAllocation, dialect: str) -> Iterator[Said | Doubt]:
+    """A filter may look into other tables."""
+    for side in (Side.SOURCE, Side.DRIVER):
+        argument, query = f"{side}_filter", read.filters.get(side)
+        if argument in saved.unknown:
+            yield Doubt(f"its {argument} {saved.unknown[argument]}")
+        elif words(query.text.removeprefix("SELECT") if query else saved.filters.get(side, "")) & {"select", "table"}:
+            yield Said(read_script(query.text, dialect)[0]) if query else Doubt(f"its {argument} could not be read")
 
 
 def _own_name(text: str, dialect: str) -> Name | None:

@@ -69,7 +69,24 @@ class StandIns:
             return None
         return None if isinstance(future, Future) else future
 
+    def foresee(self, name: Name, future: Shape | Future) -> None:
+        self._shapes[self._session.resolve(name)] = future
+
+    def shape(self, name: Name) -> Shape | Future | None:
+        """The columns that a table will have, with their types where those are known. None if there will be none."""
+        future = self._foreseen(name, made_elsewhere=True)
+        return self._link.columns_of(self._session.resolve(name)) if future is None else future
+
     def future(self, name: Name, *, made_elsewhere: bool = True) -> Shape | Future:
+        future, table = self._foreseen(name, made_elsewhere=made_elsewhere), self._session.resolve(name)
+        if future is None:
+            return Future.AS_IT_IS
+        real = None if table.schema == TEMPORARY else self._link.columns_of(table)
+        if self._dialect == "sqlite" and real and isinstance(future, tuple):  # types change nothing that compiles
+            return Future.AS_IT_IS if [c.name for c in future] == [c.name for c in real] else future
+        return Future.AS_IT_IS if future == real else future
+
+    def _foreseen(self, name: Name, *, made_elsewhere: bool) -> Shape | Future | None:
         table = self._session.resolve(name)
         future = self._shapes.get(table) or self._left_upstream(table)
         if table.schema == TEMPORARY:
@@ -78,7 +95,7 @@ class StandIns:
         if future is None and real is None and made_elsewhere:
             futures = (self._made_elsewhere(candidate) for candidate in self._session.candidates(name))
             future = next((each for each in futures if each), None)
-        return Future.AS_IT_IS if future is None or future == real else future
+        return future
 
     def put_into(self, query: str) -> tuple[str, str | None]:
         """The query with a row of typed NULLs for each table that will differ, and a table that cannot be foreseen."""
@@ -111,6 +128,8 @@ class StandIns:
         probes = probes_of(statement.text, self._dialect)
         if not probes.covers_table:
             return None
+        if not probes.source and self._dialect == "sqlite":
+            return probes.columns
         if not probes.source:
             return self._link.columns(self._row_of(probes.columns), self._session.database.search_path)
         shape = self.columns(probes.source)

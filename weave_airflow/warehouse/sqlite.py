@@ -64,7 +64,8 @@ class Sqlite:
         try:
             self._connection.execute("DROP VIEW IF EXISTS temp.weave_query")
             self._connection.execute(f"CREATE TEMP VIEW weave_query AS {query}")
-            return tuple(Column(row[1]) for row in self._connection.execute("PRAGMA temp.table_info(weave_query)"))
+            rows = self._connection.execute("PRAGMA temp.table_info(weave_query)")
+            return tuple(Column(row[1], row[2] or None) for row in rows)
         except sqlite3.Error as error:
             if "database is locked" in str(error):
                 raise LockedError from None

@@ -48,6 +48,10 @@ class Writer(ABC):
     def columns(self, table: TableName) -> tuple[Column, ...] | None:
         """Of a table or view, with types as CREATE TABLE takes them. None if there is none of that name."""
 
+    def base_columns(self, table: TableName) -> tuple[Column, ...] | None:
+        """As `columns`, with a domain given as the type beneath it."""
+        return self.columns(table)
+
     def lock(self, table: TableName) -> None:  # noqa: B027
         """Waits for any other of Weave's operators that is writing the table, which need not exist.
 
@@ -84,6 +88,13 @@ class _Postgres(Writer):
         query = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
             WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
         return tuple(Column(*row) for row in self.rows(query, table.sql)) or None
+
+    def base_columns(self, table: TableName) -> tuple[Column, ...] | None:
+        if not (columns := self.columns(table)):
+            return None
+        shape = self._execute(f"SELECT * FROM {table.sql} LIMIT 0", ()).pgresult
+        types = ", ".join(f"format_type({shape.ftype(n)}, {shape.fmod(n)})" for n in range(shape.nfields))
+        return tuple(Column(c.name, base) for c, base in zip(columns, self.rows(f"SELECT {types}")[0], strict=True))
 
     def lock(self, table: TableName) -> None:
         key = int.from_bytes(hashlib.sha256(f"weave {table.sql}".encode()).digest()[:8], signed=True)

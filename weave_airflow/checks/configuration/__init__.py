@@ -1,6 +1,8 @@
 """What can be told from a DAG's definition, without running it."""
 
-from weave_airflow.checks.configuration import duplicate, import_, reference, sql
+from weave_airflow.checks.configuration import allocation, duplicate, import_, reference, sql
 from weave_airflow.checks.rule import Family
 
-CONFIGURATION = Family("configuration", "configuration", (sql.RULE, duplicate.RULE, reference.RULE, import_.RULE))
+CONFIGURATION = Family(
+    "configuration", "configuration", (sql.RULE, allocation.RULE, duplicate.RULE, reference.RULE, import_.RULE)
+)

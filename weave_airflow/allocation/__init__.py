@@ -1,0 +1,1 @@
+"""What an allocation must be, and the SQL that carries it out."""

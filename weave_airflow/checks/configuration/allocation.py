@@ -1,0 +1,34 @@
+from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.snapshot import Context, Dag, Task
+from weave_airflow.model.study import Doubt, Fault, Objection
+from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+
+
+def judge(task: Task, dag: Dag, context: Context) -> Verdict:
+    results = task.study.allocation
+    if results is None:
+        return Unchecked("its column mapping was not held against its tables", interrupted=True)
+    doubts = sorted((r for r in results if isinstance(r, Doubt)), key=lambda doubt: not doubt.interrupted)
+    problems = [_problem(result) for result in results if isinstance(result, Fault)]
+    return verdict_of([*problems, *(Unchecked(doubt.reason, doubt.interrupted) for doubt in doubts[:1])])
+
+
+def _problem(fault: Fault) -> Problem:
+    named = fault.name and fault.objection in (Objection.COLUMN, Objection.TABLE)
+    return Problem(fault.message, (fault.message,), {str(fault.objection): fault.name} if named else {})
+
+
+RULE = TaskRule(
+    id="config.allocation",
+    title="Allocation column mapping",
+    checks="That an [allocation](allocation.md) has a numeric value to allocate, one numeric split value, a numerator, "
+    "and a denominator that its source table has or else a hierarchy. That its tables and mapped columns exist or will "
+    "be made by an earlier task, that no value is also a key, that no column is named `alloc_status`, and that its "
+    "filters compile. The task refuses to run with the same sentences.",
+    leaves_out="What is in the tables: weights of both signs, a cycle in a hierarchy and an unknown driver are found "
+    "by the task. An empty mapping is unchecked, as unfinished. So are the columns and filters on DuckDB, whose file "
+    "only the task that writes it may open, and a SQLite value that has no declared type.",
+    advice="Mend the argument that the finding names.",
+    applies=lambda task: any(script.allocation for script in task.work.scripts),
+    judge=judge,
+)

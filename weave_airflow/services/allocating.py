@@ -1,0 +1,208 @@
+"""Carries out an allocation in one transaction. No row of its tables comes to the worker."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from weave_airflow.allocation import hierarchy, validation
+from weave_airflow.allocation.filters import filtered
+from weave_airflow.allocation.layout import Layout, find
+from weave_airflow.allocation.numbers import DEFAULT_PLACES, DOUBLE, Kind, Number, in_units, number_of
+from weave_airflow.allocation.statements import (
+    DRIVERS,
+    HIERARCHY,
+    NODES,
+    OWNERS,
+    SHARES,
+    SOURCE,
+    STAGE,
+    WEIGHTS,
+    Statements,
+)
+from weave_airflow.analysis.sql.identifiers import TableName, folded
+from weave_airflow.analysis.sql.quoting import scrubbed
+from weave_airflow.model.allocation import Allocation, Role, Side
+from weave_airflow.warehouse.writing import Writer
+
+# Of the sum of a floating-point column's magnitudes.
+FLOAT_TOLERANCE = 1e-9
+_MOST_NAMED = 10
+
+log = logging.getLogger(__name__)
+
+
+class AllocationError(ValueError):
+    pass
+
+
+def refuse(sentences: Iterable[str]) -> None:
+    if text := " ".join(sentences):
+        raise AllocationError(text)
+
+
+def allocate(db: Writer, allocation: Allocation) -> dict[str, int]:
+    refuse(validation.argument_faults(allocation, db.dialect))
+    tables = {side: db.table(name) for side, name in allocation.tables.items()}
+    refuse(
+        validation.overwrite_faults({s: t if db.dialect == "postgres" else folded(t.sql) for s, t in tables.items()})
+    )
+    db.lock(tables[Side.RESULT])
+    shapes = {side: shape for side, table in tables.items() if (shape := db.base_columns(table))}
+    refuse(validation.missing_table(side, allocation.tables[side]) for side in allocation.inputs if side not in shapes)
+    layout = Layout(allocation, db.dialect, shapes)
+    sentences = [misfit.sentence for misfit in layout.misfits()]
+    for side, text in allocation.filters.items():
+        query = f"SELECT 1 FROM {filtered(tables[side], text)}"
+        try:
+            db.rows(f"EXPLAIN {query}")
+        except db.error as error:
+            refuse([*sentences, validation.broken_filter(side, scrubbed(str(error).split("\n")[0], query, db.dialect))])
+    refuse(sentences)
+    return _Run(db, layout, tables).run()
+
+
+class _Run:
+    def __init__(self, db: Writer, layout: Layout, tables: Mapping[Side, TableName]) -> None:
+        self._db, self._layout, self._tables = db, layout, tables
+        self._allocation, self._sql = layout.allocation, Statements(layout)
+
+    def run(self) -> dict[str, int]:
+        db, sql, allocation = self._db, self._sql, self._allocation
+        for side, name in zip(allocation.inputs, (SOURCE, DRIVERS, HIERARCHY), strict=False):
+            self._hold(name, sql.copy(side, filtered(self._tables[side], allocation.filters.get(side))))
+        numbers = {short: self._number(SOURCE, short, column.name, column.type) for short, column in sql.values.items()}
+        self._number(DRIVERS, "weight", sql.weight.name, sql.weight.type)
+        if allocation.by_dimension:
+            self._find_owners()
+        self._hold(WEIGHTS, sql.weights(hierarchy.assigned(sql.reaches) if allocation.by_dimension else ""))
+        self._check_signs()
+        self._hold(SHARES, sql.shares())
+
+        given, *totals = self._totals(SOURCE, numbers, "count(*)")
+        # Across types, keys that differ on one side can be equal on the other, as "1" and "01" are to a number.
+        if any(x.type != y.type for _, x, _, y in self._layout.compared()) and db.rows(sql.matches())[0][0] != given:
+            refuse(["A source row matches more than one set of drivers, since the keys are of different types."])
+        written = self._prepare_result()
+        columns = ", ".join(db.quote(column.name) for column in self._layout.result())
+        db.run(f"INSERT INTO {written} ({columns}) {sql.allocated(numbers)}")
+        stored = {db.quote(sql.values[short].name): number for short, number in numbers.items()}
+        rows, allocated, *results = self._totals(written, stored, f"count(*), sum({validation.STATUS})")
+        for (short, number), before, after in zip(numbers.items(), totals, results, strict=True):
+            self._tie_out(short, number, before or 0, after or 0)
+        if written == STAGE:
+            self._append(rows)
+        return {"source_rows": given, "result_rows": rows, "unallocated_rows": rows - int(allocated or 0)}
+
+    def _hold(self, name: str, query: str) -> None:
+        if self._db.dialect == "postgres":
+            # A pooler may hand the session on. Without statistics, the planner may sort the source to join it.
+            self._db.run(f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {query}")
+            self._db.run(f"ANALYZE {name}")
+        else:
+            self._db.run(f"CREATE TEMP TABLE {name} AS {query}")
+
+    def _number(self, table: str, short: str, name: str, declared: str | None) -> Number:
+        """How a column is divided. It refuses one that holds something other than numbers."""
+        db = self._db
+        number = number_of(declared, db.dialect) or DOUBLE
+        if db.dialect == "sqlite":
+            # A type is only a hint there: a column may hold text, or more decimals than it declares.
+            if number.kind is not Kind.FLOAT and number.places is None:
+                number = replace(number, places=DEFAULT_PLACES)
+            units = f"{short} * 1e{number.places or 0}"
+            query = f"""SELECT max(typeof({short}) IN ('text', 'blob') OR abs({units}) = 9e999),
+                max(abs({units} - round({units})) > 1e-15 * abs({units})), total(abs({units})) FROM {table}"""
+            [(not_numbers, too_fine, gross)] = db.rows(query)
+            if too_fine or (number.places and gross > 1e15):
+                number = DOUBLE
+        else:
+            nan = f"SELECT 1 FROM {table} WHERE {short} IN ('NaN', 'Infinity', '-Infinity') LIMIT 1"
+            can_be = number.kind is Kind.FLOAT or (number.kind is Kind.FIXED and db.dialect == "postgres")
+            not_numbers = can_be and db.rows(nan)
+        if not_numbers:
+            refuse([f'Its column "{name}" holds a value that is not a finite number.'])
+        return number
+
+    def _find_owners(self) -> None:
+        db = self._db
+        name = db.quote(self._layout.columns(Side.DRIVER, Role.DRIVER_NAME)[0].name)
+        # Unfiltered: a driver that has no weights this month is not unknown.
+        known = f"SELECT {name} FROM {self._tables[Side.DRIVER].sql} WHERE {name} IS NOT NULL"
+        for query, sentence in hierarchy.contradictions(self._sql.reaches, known):
+            refuse(sentence.format(*row) for row in db.rows(query))
+        self._hold(NODES, hierarchy.NUMBERED_NODES)
+        refuse(f'Its hierarchy gives the node "{n}" more than one parent.' for (n,) in db.rows(hierarchy.TWO_PARENTS))
+        if db.dialect != "duckdb":
+            for table, column in ((NODES, "parent_id"), (NODES, "id"), (HIERARCHY, "node")):
+                db.run(f"CREATE INDEX {table}_{column} ON {table} ({column})")
+        self._hold(OWNERS, hierarchy.NODE_OWNERS)
+        if rootless := db.rows(hierarchy.ROOTLESS):
+            names = [f'"{node}"' for node in hierarchy.cycle_among(rootless)]
+            names[_MOST_NAMED:-1] = ["…"] * (len(names) > _MOST_NAMED + 1)
+            refuse([f"Its hierarchy has a cycle: {' is under '.join(names)}."])
+
+    def _check_signs(self) -> None:
+        rule = self._allocation.sign_rule
+        for groups, *keys in self._db.rows(self._sql.mixed_signs()) if rule in ("error", "warn") else ():
+            names = ["the node"] * self._allocation.by_dimension + [key.name for key in self._sql.keys.values()]
+            first = ", ".join(f'{name} "{key}"' for name, key in zip(names, keys, strict=True))
+            text = f"Its weights are of both signs for {first}" + (
+                f", and for {groups - 1} more." if groups > 1 else "."
+            )
+            if rule == "error":
+                refuse([text, "Mend them, or choose another sign_rule."])
+            log.warning("%s", text)
+
+    def _totals(self, table: str, numbers: Mapping[str, Number], first: str) -> tuple[Any, ...]:
+        sums = ", ".join(f"sum({in_units(column, number, self._db.dialect)})" for column, number in numbers.items())
+        return self._db.rows(f"SELECT {first}, {sums} FROM {table}")[0]
+
+    def _tie_out(self, short: str, number: Number, before: Any, after: Any) -> None:
+        if before == after:
+            return
+        if number.kind is Kind.FLOAT:
+            _, gross = self._totals(SOURCE, {f"abs({short})": number}, "count(*)")
+            if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * (gross or 0)):
+                return
+        elif self._db.dialect == "sqlite":
+            before, after = (Decimal(total).scaleb(-(number.places or 0)) for total in (before, after))
+        name = self._sql.values[short].name
+        refuse([f'"{name}" does not tie out: its source totals {before} and its result {after}. Nothing was changed.'])
+
+    def _prepare_result(self) -> str:
+        """Gives the empty table that the rows go into. Until the commit, no one else sees them."""
+        db, table = self._db, self._tables[Side.RESULT].sql
+        existing = self._layout.shapes.get(Side.RESULT)
+        # Outside a STRICT table, SQLite's ANY would turn "007" into 7.
+        typed = ((column.name, "" if column.type in (None, "ANY") else column.type) for column in self._layout.result())
+        columns = ", ".join(f"{db.quote(name)} {kind}" for name, kind in typed)
+        if existing and self._allocation.append:
+            db.run(f"CREATE TEMP TABLE {STAGE} ({columns}){' ON COMMIT DROP' * (db.dialect == 'postgres')}")
+            return STAGE
+        if existing and self._layout.fits(existing):
+            db.run(f"TRUNCATE {table}" if db.dialect == "postgres" else f"DELETE FROM {table}")
+            return table
+        if existing:
+            log.warning("%s has other columns than the result, so it is dropped and made anew.", table)
+            db.run(f"DROP TABLE {table}")
+        db.run(f"CREATE TABLE {table} ({columns})")
+        return table
+
+    def _append(self, rows: int) -> None:
+        db, table = self._db, self._tables[Side.RESULT].sql
+        there = (find(column.name, self._layout.shapes[Side.RESULT]) for column in self._layout.result())
+        insert = f"INSERT INTO {table} ({', '.join(db.quote(c.name) for c in there if c)}) SELECT * FROM {STAGE}"
+        if db.dialect == "sqlite":
+            # A key that is ON CONFLICT REPLACE deletes rows, and the insert's own count hides that.
+            [(before,)] = db.rows(f"SELECT count(*) FROM {table}")
+            db.run(insert)
+            added = db.rows(f"SELECT count(*) FROM {table}")[0][0] - before
+        else:
+            added = db.run(insert)
+        if added != rows:
+            refuse([f"Its result table grew by {added} rows, of the {rows} appended to it. Nothing was changed."])
