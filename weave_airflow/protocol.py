@@ -15,6 +15,7 @@ DIGEST_DAG_ID = "weave_digest"
 FINDINGS_XCOM_KEY = "weave_findings"
 INDEX_XCOM_KEY = "weave_index"
 MEASUREMENT_XCOM_KEY = "weave_measurement"
+OUTCOME_XCOM_KEY = "weave_outcome"
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"

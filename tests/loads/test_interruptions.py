@@ -1,0 +1,86 @@
+"""Loads in processes of their own, which are killed or run side by side."""
+
+import multiprocessing
+import os
+import signal
+import time
+from itertools import count
+
+import pytest
+
+from tests.loads.parcels import CONSTRAINED, bookmark, create, held, load, query
+from weave_airflow.warehouse.writing import Writer
+
+OLD = [(1, "a", 1), (2, "b", 2), (3, "c", 3)]
+NEW = [(1, "b", 1), (2, "a", 2), (4, "c", 4)]
+
+
+@pytest.fixture(scope="module")
+def processes():
+    context = multiprocessing.get_context("forkserver")
+    hooks = [f"airflow.providers.{name}.hooks.{name}" for name in ("postgres", "sqlite", "duckdb")]
+    context.set_forkserver_preload([__name__, "tests.loads.warm", *hooks])
+    return context
+
+
+def die_at(connection, last):
+    """After that many statements. With one more than the load has, it dies just after its commit."""
+    os.environ["AIRFLOW_CONN_WH"], sent = connection, count(1)
+
+    def counting(execute):
+        def send(*arguments):
+            cursor = execute(*arguments)
+            if next(sent) == last:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return cursor
+
+        return send
+
+    for writer in (Writer, *Writer.__subclasses__()):
+        if "_execute" in vars(writer):
+            writer._execute = counting(writer._execute)
+    load(NEW, unique=[["code"]])
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_kill_after_any_statement_leaves_all_old_or_all_new_and_a_retry_succeeds(wh, processes):
+    create(wh, columns=CONSTRAINED)
+    old_mark = load(OLD).bookmark
+    for last in range(1, 100):
+        worker = processes.Process(target=die_at, args=(os.environ["AIRFLOW_CONN_WH"], last))
+        worker.start()
+        worker.join()
+        assert worker.exitcode == -signal.SIGKILL
+        if (held(wh), bookmark()) != (OLD, old_mark):
+            break
+    assert last > 30
+    assert held(wh) == NEW
+    assert bookmark() > old_mark
+    assert load(NEW, unique=[["code"]]).change.size == 0
+
+
+def load_slowly(connection, weight, together, results):
+    os.environ["AIRFLOW_CONN_WH"], seen = connection, []
+
+    def source(since):
+        seen.append(since)
+        time.sleep(0.3)
+        return query([(weight * 10 + n, "a", weight) for n in range(5)])
+
+    together.wait()
+    result = load(source)
+    results.put((result.bookmark, seen[0], weight, result.change.deletes))
+
+
+def test_two_loads_of_one_target_take_turns(wh, processes):
+    create(wh, OLD)
+    together, results = processes.Barrier(2), processes.Queue()
+    arguments = [(os.environ["AIRFLOW_CONN_WH"], weight, together, results) for weight in (1, 2)]
+    workers = [processes.Process(target=load_slowly, args=each) for each in arguments]
+    for worker in workers:
+        worker.start()
+    first, second = sorted(results.get(timeout=60) for _ in workers)
+    for worker in workers:
+        worker.join()
+    assert (second[1], first[3], second[3]) == (first[0], 3, 5)
+    assert ([row[2] for row in held(wh)], bookmark()) == ([second[2]] * 5, second[0])

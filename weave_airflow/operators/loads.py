@@ -1,0 +1,215 @@
+"""Loads that stop bad data before it lands. docs/loads.md is their manual."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.bases.decorator import determine_kwargs
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
+
+from weave_airflow.loading.folder import FileKey
+from weave_airflow.loading.keyed import BEGINNING, Keys
+from weave_airflow.loading.sentences import account
+from weave_airflow.loading.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
+from weave_airflow.model.load import LoadResult, Note, TaskOutcome
+from weave_airflow.operators.loads_notes import leave
+from weave_airflow.operators.loads_policy import apply_run_policy, conf_of, run_is_tolerant
+
+if TYPE_CHECKING:
+    from datetime import datetime
+    from os import PathLike
+
+    from airflow.sdk import Context, ObjectStoragePath
+
+    from weave_airflow.warehouse.writing import Writer
+
+    Location = str | PathLike[str] | ObjectStoragePath
+
+__all__ = ["FolderLoadOperator", "KeyedLoadOperator", "apply_run_policy"]
+
+
+class _LoadOperator(BaseOperator):
+    def __init__(
+        self, *, source: Any, deletes: Any, incremental: bool, limits: Limits, fault_tolerant: Any, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        # "false" from a template would be true.
+        if not isinstance(incremental, bool) or not isinstance(fault_tolerant, bool | None):
+            raise ValueError("incremental must be True or False, and fault_tolerant True, False or None.")
+        if deletes is not None and not incremental:
+            raise ValueError("deletes is for an incremental load. A full one deletes whatever its source lacks.")
+        self.source = source
+        self.deletes = deletes
+        self.incremental = incremental
+        self.limits = limits
+        self.fault_tolerant = fault_tolerant
+
+    def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
+        raise NotImplementedError
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        ti, conf = context["ti"], conf_of(context)
+        attempt = Attempt(ti.dag_id, ti.task_id, ti.run_id, -1 if ti.map_index is None else ti.map_index)
+        try:
+            tolerant = run_is_tolerant(context) if self.fault_tolerant is None else self.fault_tolerant
+            waived = any(pattern.fullmatch(self.task_id) for pattern in waivers(conf))
+            result = self._load(context, Terms(self.limits, tolerant, waived, switch(conf, "dry_run")), attempt)
+        except InvalidLoadError as error:
+            leave(context, Note(TaskOutcome.INVALID))
+            raise AirflowFailException(str(error)) from error.__cause__
+        if result.refused and not result.dry_run:
+            leave(context, Note(TaskOutcome.FAILED, result))
+            # Another try would meet the same gate.
+            raise AirflowFailException(account(result, self.task_id))
+        (self.log.warning if result.rejects or result.breaches else self.log.info)("%s", account(result, self.task_id))
+        if result.dry_run:
+            # Or the DAGs that wait for them would start.
+            self.outlets = []
+        return leave(context, Note(TaskOutcome.WITH_REJECTS if result.rejects else TaskOutcome.SUCCEEDED, result))
+
+
+class KeyedLoadOperator(_LoadOperator):
+    """Brings a table into line with a query or a DataFrame, in one transaction, if the change passes every gate."""
+
+    weave_map: ClassVar = {"sql": ["source", "deletes"], "replaces": "target_table", "appends_if": "incremental"}
+    template_fields = ("conn_id", "target_table", "source", "deletes", "incremental", "weave_map")
+    template_ext = (".sql",)
+    template_fields_renderers = {"source": "sql", "deletes": "sql"}  # noqa: RUF012
+    # So that the UI shows the SQL with the bookmark that it ran with.
+    overwrite_rtif_after_execution = True
+
+    def __init__(
+        self,
+        *,
+        conn_id: str,
+        target_table: str,
+        source: str | Callable[..., Any],
+        primary_key: Sequence[str],
+        unique_keys: Sequence[Sequence[str]] = (),
+        not_null: Sequence[str] = (),
+        incremental: bool = False,
+        deletes: str | Callable[..., Any] | None = None,
+        max_delete_percent: float | None = 5,
+        max_update_percent: float | None = 20,
+        stability_min_rows: int = 1_000_000,
+        fault_tolerant: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        limits = Limits(max_delete_percent, max_update_percent, stability_min_rows)
+        super().__init__(
+            source=source,
+            deletes=deletes,
+            incremental=incremental,
+            limits=limits,
+            fault_tolerant=fault_tolerant,
+            **kwargs,
+        )
+        self.conn_id = conn_id
+        self.target_table = target_table
+        self.declared_keys = Keys.declared(primary_key, unique_keys, not_null)
+        self._templates: dict[str, str] = {}
+        self._db: Writer | None = None
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Any, context: Context, jinja_env: Any, seen_oids: set[int]
+    ) -> None:
+        """The bookmark is known only once the target is locked, so the SQL is rendered again then.
+
+        This is the method that a mapped task shares. Left to itself, it would also call a callable source.
+        """
+        if parent is self:
+            given = {name: getattr(self, name) for name in ("source", "deletes")}
+            template_fields = [name for name in template_fields if not callable(given.get(name))]
+            # Text that came from XCom is data, and is among those seen.
+            self._templates = {n: v for n, v in given.items() if isinstance(v, str) and id(v) not in seen_oids}
+            context = _with_bookmark(context, BEGINNING)
+        super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
+
+    def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
+        from weave_airflow.services.keyed_load import KeyedLoad, load
+        from weave_airflow.warehouse.writing import writing
+
+        source, deletes = (partial(self._read, name, context) for name in ("source", "deletes"))
+        declared = KeyedLoad(
+            self.target_table, self.declared_keys, source, self.incremental, None if self.deletes is None else deletes
+        )
+        with ExitStack() as stack:
+            try:
+                self._db = stack.enter_context(writing(self.conn_id))
+            except (AirflowNotFoundException, ValueError) as error:
+                raise InvalidLoadError(str(error)) from None
+            stack.callback(setattr, self, "_db", None)
+            result = load(self._db, declared, terms, attempt)
+            if self._db is None:
+                raise AirflowException("The task was told to stop, so nothing was changed.")
+        return result
+
+    def _read(self, name: str, context: Context, bookmark: datetime) -> Any:
+        context = _with_bookmark(context, bookmark)
+        if name in self._templates:
+            setattr(self, name, self.render_template(self._templates[name], context))
+        given = getattr(self, name)
+        return given(**determine_kwargs(given, (), context)) if callable(given) else given
+
+    def on_kill(self) -> None:
+        # Airflow goes on with the task afterwards, and there may be no statement to cancel just now.
+        db, self._db = self._db, None
+        if db:
+            db.cancel()
+
+
+def _with_bookmark(context: Context, bookmark: datetime) -> Any:
+    return {**context, "bookmark": bookmark}
+
+
+class FolderLoadOperator(_LoadOperator):
+    """Brings the files of a folder that match a file key into line with a staging folder, if that passes every gate."""
+
+    template_fields = ("source", "target", "file_key", "deletes", "rejects")
+
+    def __init__(
+        self,
+        *,
+        source: Location,
+        target: Location,
+        file_key: str | Sequence[str],
+        incremental: bool = False,
+        deletes: Sequence[str] | None = None,
+        rejects: Location | None = None,
+        max_delete_percent: float | None = 5,
+        max_update_percent: float | None = 20,
+        stability_min_rows: int = 1_000_000,
+        fault_tolerant: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
+        limits = Limits(max_delete_percent, max_update_percent, stability_min_rows)
+        super().__init__(
+            source=source,
+            deletes=deletes,
+            incremental=incremental,
+            limits=limits,
+            fault_tolerant=fault_tolerant,
+            **kwargs,
+        )
+        FileKey.declared(file_key)
+        self.target = target
+        self.file_key = file_key
+        self.rejects = rejects
+
+    def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
+        from weave_airflow.services.folder_load import FolderLoad, load
+        from weave_airflow.warehouse.loads.folders import Folder
+
+        try:
+            source, target = Folder.at(self.source, "source"), Folder.at(self.target, "target")
+            rejects = target.beside("_rejects") if self.rejects is None else Folder.at(self.rejects, "rejects")
+            key = FileKey.declared(self.file_key)
+            if not isinstance(self.deletes, list | tuple | None):
+                raise ValueError(f"deletes must be a list of paths inside the target, not {self.deletes!r:.80}.")
+        except ValueError as error:
+            raise InvalidLoadError(str(error)) from None
+        return load(FolderLoad(source, target, rejects, key, self.incremental, self.deletes or ()), terms, attempt)

@@ -1,0 +1,51 @@
+"""The table beside a target that keeps its rejected rows. They are kept as text, which outlasts a change of type."""
+
+from __future__ import annotations
+
+import zlib
+from datetime import datetime
+
+from weave_airflow.analysis.sql.identifiers import TableName
+from weave_airflow.loading.keyed import Layout
+from weave_airflow.loading.terms import Attempt, InvalidLoadError
+from weave_airflow.loading.working_tables import REJECTED
+from weave_airflow.warehouse.writing import Writer
+
+_OF_ATTEMPT = {"weave_dag_id": "text", "weave_task_id": "text", "weave_run_id": "text", "weave_map_index": "integer"}
+_OWN = {**_OF_ATTEMPT, "weave_rejected_at": "text", "weave_reason": "text"}
+
+
+def table_beside(target: TableName) -> TableName:
+    name = target.name.encode()
+    if target.dialect == "postgres" and len(name) > 55:
+        return target.beside(f"{name[:46].decode(errors='ignore')}_{zlib.crc32(name):08x}_rejects")
+    return target.beside(f"{target.name}_rejects")
+
+
+def keep(db: Writer, layout: Layout, attempt: Attempt, now: datetime) -> TableName:
+    """In place of any that an earlier try of this task instance left."""
+    table = table_beside(layout.target.table)
+    has = [column.name for column in db.columns(table) or ()]
+    if not has:
+        db.run(f"CREATE TABLE {table.sql} ({', '.join(f'{name} {kind}' for name, kind in _OWN.items())})")
+    elif "weave_reason" not in has:
+        raise InvalidLoadError(f'The load has rejects to keep in "{table.label}", but that table is not Weave\'s.')
+    # A SQLite column with no type keeps any value as it is.
+    kind = "" if db.dialect == "sqlite" else "text"
+    # A target may itself be loaded from a table of rejects.
+    names = [db.quote(f"{field.name}_") if field.name in _OWN else field.sql for field in layout.fields]
+    there = {db.quote(name) for name in has}
+    for name in names:
+        if name not in there:
+            db.run(f"ALTER TABLE {table.sql} ADD COLUMN {name} {kind}")
+    whose = (attempt.dag_id, attempt.task_id, attempt.run_id, attempt.map_index)
+    earlier = " AND ".join(f"{name} = ${number}" for number, name in enumerate(_OF_ATTEMPT, 1))
+    db.run(f"DELETE FROM {table.sql} WHERE {earlier}", *whose)
+    values = (f"CAST({field.slot} AS text)" if kind else field.slot for field in layout.fields)
+    db.run(
+        f"""INSERT INTO {table.sql} ({", ".join([*_OWN, *names])})
+        SELECT $1, $2, $3, $4, $5, reason, {", ".join(values)} FROM {REJECTED}""",
+        *whose,
+        now.isoformat(" ", "seconds"),
+    )
+    return table
