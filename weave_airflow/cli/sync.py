@@ -14,7 +14,6 @@ from weave_airflow.model.wording import count, quoted
 from weave_airflow.services import sync as service
 from weave_airflow.services.sync import Review, SyncError
 from weave_airflow.sync.diff import unified_diff
-from weave_airflow.sync.lines import to_paste
 from weave_airflow.sync.patcher import Patch
 
 
@@ -124,7 +123,7 @@ def _diffs(patches: Mapping[Path, Patch]) -> Iterator[str]:
 def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[str]:
     for file, patch in patches.items():
         for dag_id, why in patch.unsafe.items():
-            lines = [f"    {to_paste(edge)}" for edge in patch.edges if edge.dag_id == dag_id]
+            lines = [f"    {edge.to_paste}" for edge in patch.edges if edge.dag_id == dag_id]
             advice = "Paste this where its tasks have been made and `dag` is that DAG:"
             yield "\n".join([f'Weave has no safe patch for "{dag_id}" in {_name(file)}: {why}. {advice}', *lines])
 

@@ -15,7 +15,8 @@ from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import listed
 from weave_airflow.services.check import CheckError, check_path
 from weave_airflow.sync.disk import is_writable, replace_source
-from weave_airflow.sync.edge import Edge
+from weave_airflow.sync.edge import Edge, Suggestion
+from weave_airflow.sync.lock import why_locked
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, Reviewed, digest, recall
 from weave_airflow.sync.patcher import Patch, make_patch
 from weave_airflow.sync.trial import Trial, UnsafeError
@@ -23,18 +24,9 @@ from weave_airflow.sync.trial import Trial, UnsafeError
 if TYPE_CHECKING:
     from airflow.sdk import DAG
 
-LOCK_TAG = "weave:locked"
-
 
 class SyncError(Exception):
     """A refusal. No DAG file was changed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Suggestion:
-    edge: Edge
-    table: str
-    ticked: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +149,18 @@ def undo(path: Path) -> list[Change]:
     return []
 
 
+def trial_of(paths: Sequence[Path], root: Path) -> Trial:
+    """The paths all lead to one file."""
+
+    def load() -> list[DAG]:
+        results = [load_files(path, root) for path in paths]
+        if any(loaded.failures for loaded in results):
+            raise UnsafeError("its file then fails to load")
+        return [dag for loaded in results for dag in loaded.dags]
+
+    return Trial(paths[0], load)
+
+
 def _dag_file(dags: Sequence[DAG], suggestions: Mapping[str, Sequence[Suggestion]], started: float) -> DagFile:
     paths = tuple(dict.fromkeys(Path(dag.fileloc) for dag in dags))
     source = _contents(paths[0])
@@ -178,23 +182,13 @@ def _contents(file: Path) -> bytes:
 
 
 def _lock(dag: DAG) -> str | None:
-    if LOCK_TAG in dag.tags:
-        return f'it is tagged "{LOCK_TAG}"'
-    file = Path(dag.fileloc)
-    return "its file or folder is not writable" if file.is_file() and not is_writable(file) else None
+    return why_locked(dag.tags, Path(dag.fileloc))
 
 
 def _patch(file: DagFile, root: Path, edges: Sequence[Edge]) -> Patch:
     if not file.source:
         return Patch(b"", b"", tuple(edges), {edge.dag_id: "its file is inside an archive" for edge in edges})
-
-    def load() -> list[DAG]:
-        results = [load_files(path, root) for path in file.paths]
-        if any(loaded.failures for loaded in results):
-            raise UnsafeError("its file then fails to load")
-        return [dag for loaded in results for dag in loaded.dags]
-
-    return make_patch(Trial(file.path, load), file.source, edges)
+    return make_patch(trial_of(file.paths, root), file.source, edges)
 
 
 def _reviewed(file: DagFile) -> Reviewed:

@@ -23,10 +23,6 @@ class Addition:
     statements: tuple[cst.BaseStatement, ...]
 
 
-def to_paste(edge: Edge) -> str:
-    return f'dag.get_task("{edge.upstream}") >> dag.get_task("{edge.downstream}")'
-
-
 def _may_meet_other_dags(sight: Sight) -> bool:
     """Also DAGs that no load here shows: those of another file, or of a list that grows."""
     return sight.site.shared or not (sight.inside or sight.dag[0].key or sight.dag[0].name in sight.site.steady)

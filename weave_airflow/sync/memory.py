@@ -1,4 +1,4 @@
-"""What `weave sync` remembers between commands: what was reviewed, and how to undo what was applied."""
+"""What the command and the window remember: what the command showed, and how to undo and redo what was applied."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ class Change(BaseModel):
     before: bytes
     after: bytes
     edges: tuple[Edge, ...]
+    # The stored findings that it mends. The command knows of none.
+    finding_ids: tuple[str, ...] = ()
 
 
 class Memory(BaseModel):
@@ -47,25 +49,32 @@ class Memory(BaseModel):
     reviews: dict[Path, Reviewed] = {}
     # One step for each apply, oldest first.
     steps: list[list[Change]] = []
+    # What the window can redo, in the order that it was undone.
+    undone: list[Change] = []
 
     def save(self) -> None:
         self.steps = [step for step in self.steps if step][-UNDO_STEPS:]
+        self.undone = self.undone[-UNDO_STEPS:]
         replace(_folder() / "memory.json", self.model_dump_json().encode())
 
 
 @contextmanager
-def recall() -> Iterator[Memory]:
-    """Holds a lock meanwhile, so that two syncs take turns."""
+def recall(*, wait: bool = True) -> Iterator[Memory]:
+    """Holds a lock meanwhile, so that two syncs take turns. One that does not wait raises BlockingIOError."""
     # It holds copies of DAG files, which may hold secrets.
     _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    file = _folder() / "memory.json"
     with (_folder() / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            memory = Memory.model_validate_json(file.read_bytes()) if file.exists() else Memory()
-        except ValidationError as error:
-            raise DamagedMemoryError(f"{file} is damaged. Delete it, which forgets what can be undone.") from error
-        yield memory
+        fcntl.flock(lock, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield glance()
+
+
+def glance() -> Memory:
+    """Reading needs no lock, since the file is replaced whole."""
+    file = _folder() / "memory.json"
+    try:
+        return Memory.model_validate_json(file.read_bytes()) if file.exists() else Memory()
+    except ValidationError as error:
+        raise DamagedMemoryError(f"{file} is damaged. Delete it, which forgets what can be undone.") from error
 
 
 def _folder() -> Path:

@@ -12,7 +12,7 @@ import libcst as cst
 from weave_airflow.sync.edge import Edge
 from weave_airflow.sync.lines import Addition, Writer
 from weave_airflow.sync.probe import look
-from weave_airflow.sync.shape import shape_of
+from weave_airflow.sync.shape import Shape, shape_of
 from weave_airflow.sync.sites import Block, find_sites, with_lines
 from weave_airflow.sync.trial import Trial, UnsafeError
 
@@ -39,6 +39,11 @@ def make_patch(trial: Trial, source: bytes, edges: Collection[Edge]) -> Patch:
     except UnsafeError as error:
         after, unsafe = source, dict.fromkeys(by_dag, str(error))
     return Patch(source, after, tuple(dict.fromkeys(edges)), unsafe)
+
+
+def verify(trial: Trial, source: bytes, after: bytes, edges: Collection[Edge]) -> None:
+    """Raises UnsafeError unless `after` adds these dependencies and does nothing else."""
+    _verify(trial, source, shape_of(trial.dags(source)), after, edges)
 
 
 class _Search:
@@ -83,19 +88,23 @@ class _Search:
         for addition in additions.values():
             blocks[addition.block] += addition.statements
         after = with_lines(self._module, blocks).bytes
-        expected = self._before.plus([edge for dag_id in additions for edge in self._edges[dag_id]])
-        found = shape_of(self._trial.dags(after))
-        if found.tasks != expected.tasks:
-            raise UnsafeError("the file then makes other DAGs or tasks")
-        if found.edges != expected.edges:
-            raise UnsafeError("other dependencies would change with them")
-        if changed := expected.differing_fields(found):
-            # A field made from the clock or by chance also differs between two loads of the untouched file.
-            changed -= self._before.differing_fields(shape_of(self._trial.dags(self._source)))
-        if changed:
-            dag_id, task_id, field = min(changed)
-            raise UnsafeError(f'"{field}" of "{task_id or dag_id}" would change with them')
+        edges = [edge for dag_id in additions for edge in self._edges[dag_id]]
+        _verify(self._trial, self._source, self._before, after, edges)
         return after
+
+
+def _verify(trial: Trial, source: bytes, before: Shape, after: bytes, edges: Collection[Edge]) -> None:
+    expected, found = before.plus(edges), shape_of(trial.dags(after))
+    if found.tasks != expected.tasks:
+        raise UnsafeError("the file then makes other DAGs or tasks")
+    if found.edges != expected.edges:
+        raise UnsafeError("other dependencies would change with them")
+    if changed := expected.differing_fields(found):
+        # A field made from the clock or by chance also differs between two loads of the untouched file.
+        changed -= before.differing_fields(shape_of(trial.dags(source)))
+    if changed:
+        dag_id, task_id, field = min(changed)
+        raise UnsafeError(f'"{field}" of "{task_id or dag_id}" would change with them')
 
 
 def _parse(source: bytes) -> cst.Module:

@@ -1,0 +1,31 @@
+"""Closes the findings that Weave has itself mended, ahead of the next scan, and opens them again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.model.finding import Finding
+from weave_airflow.store.findings import as_finding, by_ids
+from weave_airflow.store.state import take_turn
+from weave_airflow.store.tables import finding
+
+
+def resolve(session: Session, ids: Collection[str], now: datetime) -> None:
+    take_turn(session)
+    session.execute(update(finding).where(finding.c.id.in_(ids)).values(resolved_at=now, tier=None))
+
+
+def reopen(session: Session, ids: Collection[str]) -> None:
+    take_turn(session)
+    for found in by_ids(session, ids).values():
+        session.execute(update(finding).where(finding.c.id == found.id).values(resolved_at=None, tier=found.tier.value))
+
+
+def resolved_since(session: Session, dag_id: str, scan: datetime) -> list[Finding]:
+    """What a scan resolves is dated at that scan."""
+    rows = session.execute(select(finding).where(finding.c.dag_id == dag_id, finding.c.resolved_at > scan))
+    return [as_finding(row) for row in rows]
