@@ -43,6 +43,8 @@ def _react_apps() -> list[dict[str, object]]:
     return [
         {**labelled, "destination": "nav", "url_route": "weave", "nav_top_level": True},
         {**labelled, "destination": "dag", "url_route": "weave-dag"},
+        {**bundle, "name": "WeaveCard", "destination": "dashboard"},
+        {**bundle, "name": "WeaveMessages", "destination": "base"},
     ]
 
 

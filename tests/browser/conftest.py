@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.homes import ROOT, command
+from tests.support.homes import ROOT, command, found
 from tests.support.servers import free_port, program
 from weave_airflow.demo.local_airflow import LocalAirflow
 
@@ -112,3 +112,32 @@ def visit(chromium, airflow, cookies):
     for context in contexts:
         context.close()
     assert faults == []
+
+
+@pytest.fixture(scope="package")
+def shop(airflow, ann, postgres, warehouse):
+    """Real runs and a scan of dags/shop.py and "nightly". The last delivery is short, in cents, and lacks a column."""
+    ann.wait_for_dags("shop_sales", "shop_report", "shop_never_run")
+    with postgres.connect(warehouse) as connection:
+        connection.execute("CREATE TABLE IF NOT EXISTS nightly_out (n int)")
+        for rows, scale, note in (*((1000 + day, 1.5, "'x'") for day in (0, 9, 3, 7, 4)), (400, 150.0, "NULL")):
+            columns = f'n AS id, n * {scale} AS amount, {note}::text AS "<img src=x onerror=window.ran=3>"'
+            connection.execute("DROP TABLE IF EXISTS shop_feed")
+            connection.execute(f"CREATE TABLE shop_feed AS SELECT {columns} FROM generate_series(1, {rows}) n")
+            assert ann.run("shop_sales") == "success"
+    assert ann.run("nightly", divisor=0) == "failed"
+    command(airflow, "weave", "scan", status=1)
+
+
+@pytest.fixture
+def finding(shop, ann, postgres, metadata_database):
+    """Looks one problem up by its fields. The test starts with nothing read, snoozed or waiting."""
+    with postgres.connect(metadata_database) as connection:
+        for table in ("weave_read_mark", "weave_snooze", "weave_message"):
+            connection.execute(f"DELETE FROM {table}")
+
+    def one(**fields):
+        [only] = found(ann.get("/weave/report"), answer="problem", **fields)
+        return only
+
+    return one

@@ -1,23 +1,26 @@
-import { Box, Button, Text } from "@chakra-ui/react";
-import { useState } from "react";
-import { refresh, useGet } from "./api";
-import { SyncWindow } from "./sync/SyncWindow";
+import { Messages } from "./messages/Messages";
+import { HomeCard } from "./page/HomeCard";
+import { WeavePage } from "./page/WeavePage";
+import { Guard } from "./parts/Guard";
+import { Notice } from "./parts/Notice";
 
-function Weave({ dagId }: { dagId?: string }) {
-  const { data, error } = useGet<{ headline: string }>("weave/page/summary", { dag_id: dagId });
-  const [open, setOpen] = useState(false);
-  return (
-    <Box p={4}>
-      <Text>{error?.message ?? data?.headline}</Text>
-      {dagId && (
-        <>
-          <Button onClick={() => setOpen(true)}>Sync Dependencies</Button>
-          <SyncWindow dagId={dagId} onChanged={refresh} onClose={() => setOpen(false)} open={open} />
-        </>
-      )}
-    </Box>
-  );
-}
+const broken = <Notice status="error">Weave could not draw its findings. Reload the page, or run weave report.</Notice>;
 
 // Airflow looks for each app of plugin.py under its name.
-Object.assign(globalThis, { Weave });
+Object.assign(globalThis, {
+  Weave: ({ dagId }: { dagId?: string }) => (
+    <Guard instead={broken} key={dagId}>
+      <WeavePage dagId={dagId} />
+    </Guard>
+  ),
+  WeaveCard: () => (
+    <Guard instead={broken}>
+      <HomeCard />
+    </Guard>
+  ),
+  WeaveMessages: () => (
+    <Guard instead={null}>
+      <Messages />
+    </Guard>
+  ),
+});

@@ -175,7 +175,11 @@ class Visitor:
         self._airflow.wait_for("the DAGs to be parsed", parsed)
 
     def trigger(self, dag_id: str, **conf: Any) -> str:
-        answer = self.http.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+        # On SQLite, Airflow's audit entry can find the database locked. It is written before the run is made.
+        for _ in range(3):
+            answer = self.http.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
+            if not answer.is_server_error:
+                break
         return str(answer.raise_for_status().json()["dag_run_id"])
 
     def wait_for_run(self, dag_id: str, run_id: str) -> str:

@@ -66,6 +66,7 @@ def summary(may_scan: MayScan, reader: SignedIn, session: Db, dag_id: str | None
         "no_rule_line": no_rule_line(report),
         "scan": {"running": SCAN_DAG_ID in visible and scan_is_running(session), "why_not": why_not},
         "families": list(FAMILIES),
+        "dag_ids": sorted(each for each in visible if not each.startswith(FILE_PREFIX)),
         "tags": sorted({tag for tags in tags_of(session, visible).values() for tag in tags}),
     }
 
@@ -98,16 +99,33 @@ def finding(
 def _dag_document(row: listing.DagRow) -> dict[str, Any]:
     return {
         "dag_id": row.dag_id,
-        "is_file": row.dag_id.startswith(FILE_PREFIX),
+        "file": _file(row.dag_id),
         "description": row.description,
         "tags": row.tags,
-        "state": "problem" if row.high or row.low else "unchecked" if row.tally.unchecked else "checked",
+        "state": _state(row),
         "problems": row.high + row.low,
         "low_confidence": row.low,
         "summary": asdict(row.tally) | {"total": row.tally.total},
     }
 
 
+def _state(row: listing.DagRow) -> str:
+    if row.high or row.low:
+        return "problem"
+    if row.tally.unchecked:
+        return "unchecked"
+    return "checked" if row.tally.checked else "no_rule"
+
+
+def _file(dag_id: str) -> str | None:
+    return dag_id.removeprefix(FILE_PREFIX) if dag_id.startswith(FILE_PREFIX) else None
+
+
 def _finding_document(found: Finding, read: Collection[str], editable: Collection[str]) -> dict[str, Any]:
     may_snooze = found.answer is Answer.PROBLEM and found.dag_id in editable
-    return finding_document(found) | {"read": found.id in read, "may_snooze": may_snooze}
+    return finding_document(found) | {
+        "text": found.text,
+        "file": _file(found.dag_id),
+        "read": found.id in read,
+        "may_snooze": may_snooze,
+    }

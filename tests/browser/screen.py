@@ -1,0 +1,24 @@
+"""Ways to find things on the Weave page."""
+
+PAGE = "plugin/weave"
+
+
+def rows(page):
+    return page.locator("tr[data-finding]")
+
+
+def row(page, finding):
+    return page.locator(f'tr[data-finding="{finding["id"]}"]')
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def tick(within, name):
+    """The input itself is hidden behind the box that is drawn for it."""
+    within.locator("label", has_text=name).click()
+
+
+def toasts(page):
+    return page.get_by_role("log", name="Weave's messages").get_by_role("article")

@@ -1,0 +1,45 @@
+import { Box, Flex, Heading, HStack, Stack, Text } from "@chakra-ui/react";
+import { FiHash } from "react-icons/fi";
+import { useGet } from "../api";
+import type { DagPage } from "../documents";
+import { StateBadge } from "../parts/badges";
+import { Go } from "../parts/Go";
+import { Loaded } from "../parts/Loaded";
+import { pagePath } from "../places";
+import { DagLink } from "./Dags";
+import { Headline, Notices, Scanned } from "./Overview";
+import { CALM, useSummary } from "./useSummary";
+
+export function HomeCard() {
+  const answer = useSummary();
+  const worst = useGet<DagPage>("weave/page/dags", { limit: 4 }, CALM).data?.dags.filter((dag) => dag.problems) ?? [];
+  return (
+    // The home page sorts its sections by `order`. This puts the card under Airflow's counts of DAGs.
+    <Box aria-label="Weave" as="section" fontSize="sm" order={3}>
+      <HStack color="fg.muted" gap={1} mb={2}>
+        <FiHash aria-hidden />
+        <Heading size="xs">Weave</Heading>
+      </HStack>
+      <Loaded answer={answer} what="its findings">
+        {(summary) => (
+          <Stack borderRadius="md" borderWidth={1} gap={3} p={3}>
+            <Headline summary={summary} />
+            <Notices notices={summary.notices} />
+            <Flex align="center" columnGap={5} rowGap={2} wrap="wrap">
+              {worst.map((dag) => (
+                <HStack key={dag.dag_id}>
+                  <DagLink dag={dag} />
+                  <StateBadge dag={dag} />
+                </HStack>
+              ))}
+              <Text color="fg.muted" ms="auto">
+                <Scanned summary={summary} />
+              </Text>
+              <Go to={pagePath()}>Open Weave</Go>
+            </Flex>
+          </Stack>
+        )}
+      </Loaded>
+    </Box>
+  );
+}

@@ -1,0 +1,97 @@
+import { Button, Stack, Tabs } from "@chakra-ui/react";
+import { useState } from "react";
+import { FiGitMerge } from "react-icons/fi";
+import { refresh, useGet } from "../api";
+import type { FindingPage, Summary } from "../documents";
+import { FindingDrawer } from "../finding/FindingDrawer";
+import { Loaded } from "../parts/Loaded";
+import { Notice } from "../parts/Notice";
+import { usePlace } from "../places";
+import { SyncWindow } from "../sync/SyncWindow";
+import { count } from "../wording";
+import { Dags } from "./Dags";
+import { Digest } from "./Digest";
+import { Findings } from "./Findings";
+import { NO_FILTERS } from "./filters";
+import { Overview } from "./Overview";
+import { CALM, useSummary } from "./useSummary";
+
+type Fix = (dagId: string) => void;
+
+/** The page in the navigation or, with `dagId`, the tab of that DAG. */
+export function WeavePage({ dagId }: { dagId?: string }) {
+  const [sync, setSync] = useState<{ dagId: string; open: boolean }>();
+  const fix: Fix = (id) => setSync({ dagId: id, open: true });
+  return (
+    <Stack fontSize="sm" gap={2} p={dagId ? 3 : 4}>
+      <Loaded answer={useSummary(dagId)} what="its findings">
+        {(summary) =>
+          dagId ? <OneDag dagId={dagId} fix={fix} summary={summary} /> : <AllDags fix={fix} summary={summary} />
+        }
+      </Loaded>
+      <FindingDrawer onFix={fix} />
+      {sync && (
+        <SyncWindow key={sync.dagId} {...sync} onChanged={refresh} onClose={() => setSync({ ...sync, open: false })} />
+      )}
+    </Stack>
+  );
+}
+
+function AllDags({ summary, fix }: { summary: Summary; fix: Fix }) {
+  const [{ view }, go] = usePlace();
+  const shown = view === "dags" || view === "digest" ? view : "findings";
+  return (
+    <>
+      <Overview summary={summary} title="Weave" />
+      <Tabs.Root
+        colorPalette="brand"
+        lazyMount
+        onValueChange={({ value }) => go({ ...NO_FILTERS, view: value === "findings" ? "" : value })}
+        unmountOnExit
+        value={shown}
+      >
+        <Tabs.List fontWeight="bold">
+          <Tabs.Trigger value="findings">Findings</Tabs.Trigger>
+          <Tabs.Trigger value="dags">DAGs</Tabs.Trigger>
+          <Tabs.Trigger value="digest">Digest</Tabs.Trigger>
+        </Tabs.List>
+        <Tabs.Content pt={3} value="findings">
+          <Findings onFix={fix} summary={summary} />
+        </Tabs.Content>
+        <Tabs.Content pt={3} value="dags">
+          <Dags summary={summary} />
+        </Tabs.Content>
+        <Tabs.Content pt={3} value="digest">
+          <Digest />
+        </Tabs.Content>
+      </Tabs.Root>
+    </>
+  );
+}
+
+function OneDag({ dagId, summary, fix }: { dagId: string; summary: Summary; fix: Fix }) {
+  const missing = { dag_id: dagId, rule: "order.missing", answer: "problem", limit: 1 };
+  const suggested = useGet<FindingPage>("weave/page/findings", missing, CALM).data?.total ?? 0;
+  const syncButton = (
+    <Button onClick={() => fix(dagId)} variant="outline">
+      <FiGitMerge aria-hidden /> Sync Dependencies
+    </Button>
+  );
+  const review = (
+    <Button onClick={() => fix(dagId)} size="xs">
+      Review…
+    </Button>
+  );
+  return (
+    <>
+      <Overview actions={syncButton} summary={summary} />
+      {suggested > 0 && (
+        <Notice action={review} status="info">
+          Weave suggests {count(suggested, "dependency", "dependencies")} so that each task waits for the tables it
+          reads.
+        </Notice>
+      )}
+      <Findings dagId={dagId} onFix={fix} summary={summary} />
+    </>
+  );
+}

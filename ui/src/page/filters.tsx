@@ -1,0 +1,96 @@
+import { Button, Checkbox, Input, InputGroup, NativeSelect } from "@chakra-ui/react";
+import { useEffect, useRef, useState } from "react";
+import { FiSearch } from "react-icons/fi";
+import { FILTERS, usePlace } from "../places";
+
+export const NO_FILTERS = Object.fromEntries([...FILTERS, "page"].map((key) => [key, ""]));
+
+export function Search({ label }: { label: string }) {
+  const [{ search = "" }, go] = usePlace();
+  // What has been typed and is not yet in the address.
+  const [draft, setDraft] = useState<string>();
+  const timer = useRef(0);
+  useEffect(() => () => clearTimeout(timer.current), []);
+  useEffect(() => {
+    if (draft === search) setDraft(undefined);
+  }, [draft, search]);
+  function type(text: string) {
+    setDraft(text);
+    clearTimeout(timer.current);
+    timer.current = setTimeout(() => go({ search: text, page: "" }, { replace: true }), 300);
+  }
+  return (
+    <InputGroup flex="1 1 12rem" startElement={<FiSearch aria-hidden />}>
+      <Input
+        aria-label={label}
+        colorPalette="brand"
+        maxLength={300}
+        onChange={(event) => type(event.target.value)}
+        placeholder={label}
+        size="sm"
+        type="search"
+        value={draft ?? search}
+      />
+    </InputGroup>
+  );
+}
+
+type ChoiceProps = {
+  name: (typeof FILTERS)[number];
+  label: string;
+  all: string;
+  options: string[];
+  said?: (option: string) => string;
+};
+
+export function Choice({ name, label, all, options, said = String }: ChoiceProps) {
+  const [place, go] = usePlace();
+  const chosen = place[name] ?? "";
+  // A shared link may name something that this reader's list lacks.
+  const listed = chosen && !options.includes(chosen) ? [chosen, ...options] : options;
+  return (
+    <NativeSelect.Root colorPalette="brand" size="sm" width="8.5rem">
+      <NativeSelect.Field
+        aria-label={label}
+        borderColor={chosen ? "brand.solid" : undefined}
+        onChange={(event) => go({ [name]: event.target.value, page: "" })}
+        textOverflow="ellipsis"
+        value={chosen}
+      >
+        <option value="">{all}</option>
+        {listed.map((option) => (
+          <option key={option} value={option}>
+            {said(option)}
+          </option>
+        ))}
+      </NativeSelect.Field>
+      <NativeSelect.Indicator />
+    </NativeSelect.Root>
+  );
+}
+
+type TickProps = { checked: boolean | "indeterminate"; onChange: (checked: boolean) => void; label: string };
+
+export function Tick({ checked, onChange, label, labelled }: TickProps & { labelled?: boolean }) {
+  return (
+    <Checkbox.Root checked={checked} onCheckedChange={(now) => onChange(now.checked === true)} verticalAlign="middle">
+      <Checkbox.HiddenInput />
+      <Checkbox.Control borderColor="fg.subtle" />
+      <Checkbox.Label srOnly={!labelled}>{label}</Checkbox.Label>
+    </Checkbox.Root>
+  );
+}
+
+export function useIsFiltered(): boolean {
+  const [place] = usePlace();
+  return FILTERS.some((key) => place[key]);
+}
+
+export function ClearFilters() {
+  const [, go] = usePlace();
+  return (
+    <Button disabled={!useIsFiltered()} onClick={() => go(NO_FILTERS)} px={2} variant="ghost">
+      Clear Filters
+    </Button>
+  );
+}
