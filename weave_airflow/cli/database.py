@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,3 +26,8 @@ def database() -> Iterator[Session]:
     except DBAPIError as error:
         cause = str(error.orig).strip().partition("\n")[0]
         raise CommandError(f"Airflow's metadata database could not be used: {cause}") from None
+
+
+def use_stored_connections() -> None:
+    """Without this, Airflow's SDK does not look in the metadata database for Variables and Connections."""
+    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 from datetime import UTC, datetime
 from typing import TextIO
 
 from weave_airflow.cli.console import progress, show
-from weave_airflow.cli.database import database
+from weave_airflow.cli.database import database, use_stored_connections
 from weave_airflow.model.wording import count
 from weave_airflow.protocol import Publication
 from weave_airflow.services import reports, run_end
@@ -17,8 +16,7 @@ from weave_airflow.services.scan import publish
 
 
 def scan(args: Namespace, out: TextIO) -> int:
-    # Without this, Airflow's SDK does not look in the metadata database for Variables and Connections.
-    os.environ["_AIRFLOW_PROCESS_CONTEXT"] = "server"
+    use_stored_connections()
     from weave_airflow.services.local_scan import judge_deployment
 
     with database() as session:

@@ -107,6 +107,24 @@ COMMANDS = (
         "digest", "Print the findings that a user has not read", "findings", {"--user": _USER, "--format": _FORMAT}
     ),
     Command(
+        "health",
+        "List each guarded load's target as failed, stale or established",
+        "loads",
+        {"--dag": {"metavar": "ID", "help": "only this DAG"}, "--format": _FORMAT},
+    ),
+    Command(
+        "bookmark",
+        "Show or reset the bookmarks of the loads of one table",
+        "loads",
+        {
+            "conn_id": {"metavar": "CONN_ID", "help": "the connection that the loads use"},
+            "table": {"metavar": "TABLE", "help": "their target table"},
+            "--dag": {"metavar": "ID", "help": "only this DAG's"},
+            "--task": {"metavar": "ID", "help": "only this task's"},
+            "--reset": {"action": "store_true", "help": "make the next load read from the beginning"},
+        },
+    ),
+    Command(
         "cronjob",
         "Print the Kubernetes CronJobs that fire a DAG's declared events",
         "cronjob",

@@ -16,8 +16,9 @@ class Unknown:
 
 
 # One of Weave's own operators describes itself in a class attribute of this name: a dict in the form of an entry of
-# [weave] operators, which may also hold "appends_if", a field that turns its "replaces" into "appends". It lists the
-# attribute, and the fields named there, in `template_fields`, since Airflow stores no others.
+# [weave] operators. It may also hold "appends_if", a field that turns its "replaces" into "appends", and its kind of
+# "allocation" or "load". It lists the attribute, and the fields named there, in `template_fields`, since Airflow stores
+# no others.
 OWN_MAP = "weave_map"
 
 AT_RUN_TIME = Unknown("is known only at run time")

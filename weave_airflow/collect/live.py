@@ -105,6 +105,7 @@ def _work(task: Any, files: _Files, own_maps: Mapping[str, OperatorMap]) -> Work
         _distinct([reference for work in instances for reference in work.references]),
         gap=next((work.gap for work in instances if work.gap), None),
         in_house=any(work.in_house for work in instances),
+        is_load=any(work.is_load for work in instances),
     )
 
 

@@ -42,7 +42,7 @@ def read_work(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> Work:
         if name in own_maps:
             return read.work(read.mapped(own_maps[name]), described=True)
         if isinstance(described := fields.get(OWN_MAP), dict):
-            return read.work(read.own(described), described=True)
+            return replace(read.work(read.own(described), described=True), is_load="load" in described)
         if name in _STOCK:
             return read.work(*_STOCK[name](read))
         if name in ("TriggerDagRunOperator", "ExternalTaskSensor"):
@@ -130,7 +130,9 @@ class _Reader:
 
     def own(self, described: dict[str, Any]) -> Script:
         """One of Weave's own operators."""
-        own = OperatorMap(**{key: value for key, value in described.items() if key not in ("appends_if", "allocation")})
+        own = OperatorMap(**{key: value for key, value in described.items() if key in OperatorMap.model_fields})
+        if own == OperatorMap():  # it uses no table
+            return Script(())
         if "appends_if" in described and self.fields.get(described["appends_if"]):
             own = own.model_copy(update={"replaces": (), "appends": own.appends + own.replaces})
         for field in own.sql:

@@ -12,6 +12,7 @@ from airflow.models.taskinstance import TaskInstance
 from sqlalchemy import ColumnElement, String, Subquery, and_, case, cast, func, or_, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.collect.instances import Instances, read_instances
 from weave_airflow.collect.marks import Halt, Marks, ending_of, read_marks
 from weave_airflow.collect.measurements import read_measurements
 from weave_airflow.model.measurement import Measurement
@@ -54,10 +55,13 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
         halts[run].append(Halt(task_id, state == "failed", ended_at, changed_at))
 
     measured = read_measurements(session, window)
+    troubled = [row.id for row in rows if row.place <= RECENT_RUNS and (row.state == "failed" or halts[row.id])]
+    instances = read_instances(session, select(window).where(window.c.place <= RECENT_RUNS).subquery(), troubled)
     runs: dict[str, list[Run]] = defaultdict(list)
     for row in rows:
         key = (row.dag_id, row.run_id)
-        runs[row.dag_id].append(_run(row, seconds[row.id], halts[row.id], marks.get(key), measured.get(key, {})))
+        its = (seconds[row.id], halts[row.id], marks.get(key), measured.get(key, {}), instances.get(row.id))
+        runs[row.dag_id].append(_run(row, *its))
     return {dag_id: tuple(found) for dag_id, found in runs.items()}
 
 
@@ -88,10 +92,17 @@ def _window(dag_ids: Collection[str], now: datetime) -> Subquery:
 
 
 def _run(
-    row: Any, seconds: dict[str, float], halts: list[Halt], marks: Marks | None, measured: dict[str, Measurement]
+    row: Any,
+    seconds: dict[str, float],
+    halts: list[Halt],
+    marks: Marks | None,
+    measured: dict[str, Measurement],
+    instances: Instances | None,
 ) -> Run:
     for task_id in measured.keys() & seconds.keys():
         seconds[task_id] = max(seconds[task_id] - measured[task_id].seconds, 0.0)
+    closer = instances.closer if instances else None
+    failed = {halt.task_id for halt in halts if halt.failed}
     return Run(
         row.run_id,
         ending_of(row.state == "failed", row.start_date, row.end_date, halts, marks or Marks()),
@@ -99,6 +110,8 @@ def _run(
         row.end_date,
         bool(row.backfill),
         seconds,
-        tuple(sorted({halt.task_id for halt in halts if halt.failed})),
+        tuple(sorted(failed - {closer} or failed)),
         measured,
+        instances.by_task if instances else {},
+        closer is not None,
     )

@@ -70,7 +70,8 @@ def _without_policy(task: Json, own_maps: Mapping[str, OperatorMap]) -> Work:
         scripts = (Script((NoSql(f"its SQL {NOT_STORED.reason}"),)),) if "sql" in template_fields else ()
         if {OWN_MAP, "driver_columns"} <= set(template_fields):
             scripts = (Script((), allocation=read_allocation(lambda name: NOT_STORED, by_dimension=False)),)
-        return Work(scripts, gap=f"what its instances do {NOT_STORED.reason}")
+        is_load = {OWN_MAP, "deletes"} <= set(template_fields)
+        return Work(scripts, gap=f"what its instances do {NOT_STORED.reason}", is_load=is_load)
     fields = Fields(
         (task["task_type"],),
         task["_task_module"].startswith("airflow."),

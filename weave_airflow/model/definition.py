@@ -97,6 +97,8 @@ class Work:
     includes: Mapping[str, str] = field(default_factory=dict)
     # Shared by the tasks of a DAG that have one operator and the same arguments, SQL aside. None if not compared.
     likeness: str | None = None
+    # It is one of Weave's guarded loads.
+    is_load: bool = False
 
     @property
     def has_sql(self) -> bool:

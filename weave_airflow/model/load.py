@@ -92,3 +92,14 @@ class Note:
 
     outcome: TaskOutcome
     load: LoadResult | None = None
+    # Its task is the run policy's last, which does no work of its own.
+    closes_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    """How a task instance ended."""
+
+    outcome: TaskOutcome
+    ended_at: datetime | None = None
+    load: LoadResult | None = None

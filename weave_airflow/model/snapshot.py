@@ -10,6 +10,7 @@ from typing import Any
 
 from weave_airflow.model.definition import Group, ImportFailure, Work
 from weave_airflow.model.finding import FILE_PREFIX
+from weave_airflow.model.load import Instance
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.schedule import Namespace, Schedules
 from weave_airflow.model.study import Study
@@ -43,6 +44,10 @@ class Run:
     failed_tasks: tuple[str, ...] = ()
     # Of the tasks that succeeded.
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
+    # By task. Only for a recent run in which something failed or a load ran.
+    instances: Mapping[str, tuple[Instance, ...]] = field(default_factory=dict)
+    # The run policy decided which of its tasks started.
+    governed: bool = False
 
     @property
     def seconds(self) -> float:
@@ -94,11 +99,11 @@ class Dag:
     def task_ids(self) -> tuple[str, ...]:
         return tuple(task.task_id for task in self.tasks)
 
-    def recent_runs(self, now: datetime, *, backfills: bool = True) -> tuple[Run, ...]:
+    def recent_runs(self, now: datetime, *, backfills: bool = True, stopped: bool = False) -> tuple[Run, ...]:
         """The runs that rules judge, newest first."""
         since = now - timedelta(days=RECENT_DAYS)
         runs = [run for run in self.runs if since <= run.ended_at <= now and (backfills or not run.backfill)]
-        return tuple(run for run in runs[:RECENT_RUNS] if run.ending is not Ending.STOPPED)
+        return tuple(run for run in runs[:RECENT_RUNS] if stopped or run.ending is not Ending.STOPPED)
 
     def telling_runs(self, now: datetime) -> tuple[Run, ...]:
         """The runs that say whether it fails. A backfill that went well does not clear another run's failure."""

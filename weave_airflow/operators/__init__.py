@@ -5,12 +5,15 @@ from weave_airflow.operators.checks import (
     CHECK_OPERATORS,
     ConfigurationChecksOperator,
     DataChecksOperator,
+    LoadChecksOperator,
     OrderChecksOperator,
     RunChecksOperator,
 )
 from weave_airflow.operators.digest import DigestOperator
+from weave_airflow.operators.loads import FolderLoadOperator, KeyedLoadOperator
 from weave_airflow.operators.plan import PlanScanOperator
 from weave_airflow.operators.publish import PublishFindingsOperator
+from weave_airflow.operators.run_policy import apply_run_policy
 from weave_airflow.operators.tables import FindTablesOperator
 
 __all__ = [
@@ -21,8 +24,12 @@ __all__ = [
     "DataChecksOperator",
     "DigestOperator",
     "FindTablesOperator",
+    "FolderLoadOperator",
+    "KeyedLoadOperator",
+    "LoadChecksOperator",
     "OrderChecksOperator",
     "PlanScanOperator",
     "PublishFindingsOperator",
     "RunChecksOperator",
+    "apply_run_policy",
 ]

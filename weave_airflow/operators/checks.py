@@ -78,9 +78,17 @@ class DataChecksOperator(CheckOperator):
     needs_runs = True
 
 
+class LoadChecksOperator(CheckOperator):
+    """Runs that were left half done, and guarded loads that rejected input, were refused or are out of date."""
+
+    family = "loads"
+    needs_runs = True
+
+
 CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (
     ConfigurationChecksOperator,
     OrderChecksOperator,
     RunChecksOperator,
     DataChecksOperator,
+    LoadChecksOperator,
 )

@@ -16,8 +16,8 @@ from weave_airflow.loading.keyed import BEGINNING, Keys
 from weave_airflow.loading.sentences import account
 from weave_airflow.loading.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
 from weave_airflow.model.load import LoadResult, Note, TaskOutcome
-from weave_airflow.operators.loads_notes import leave
-from weave_airflow.operators.loads_policy import apply_run_policy, conf_of, run_is_tolerant
+from weave_airflow.operators.notes import leave
+from weave_airflow.operators.run_policy import conf_of, run_is_tolerant
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from weave_airflow.warehouse.writing import Writer
 
     Location = str | PathLike[str] | ObjectStoragePath
-
-__all__ = ["FolderLoadOperator", "KeyedLoadOperator", "apply_run_policy"]
 
 
 class _LoadOperator(BaseOperator):
@@ -75,7 +73,12 @@ class _LoadOperator(BaseOperator):
 class KeyedLoadOperator(_LoadOperator):
     """Brings a table into line with a query or a DataFrame, in one transaction, if the change passes every gate."""
 
-    weave_map: ClassVar = {"sql": ["source", "deletes"], "replaces": "target_table", "appends_if": "incremental"}
+    weave_map: ClassVar = {
+        "load": "keyed",
+        "sql": ["source", "deletes"],
+        "replaces": "target_table",
+        "appends_if": "incremental",
+    }
     template_fields = ("conn_id", "target_table", "source", "deletes", "incremental", "weave_map")
     template_ext = (".sql",)
     template_fields_renderers = {"source": "sql", "deletes": "sql"}  # noqa: RUF012
@@ -169,7 +172,8 @@ def _with_bookmark(context: Context, bookmark: datetime) -> Any:
 class FolderLoadOperator(_LoadOperator):
     """Brings the files of a folder that match a file key into line with a staging folder, if that passes every gate."""
 
-    template_fields = ("source", "target", "file_key", "deletes", "rejects")
+    weave_map: ClassVar = {"load": "folder"}
+    template_fields = ("source", "target", "file_key", "deletes", "rejects", "weave_map")
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""When a run ends: judge its DAG's history and data again, and tell the run's person what they have not read."""
+"""When a run ends: judge its DAG's history, data and loads again, and tell the run's person what they have not read."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.checks.data import DATA
 from weave_airflow.checks.engine import judge
+from weave_airflow.checks.loads import LOADS
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.collect.deployment import snapshot
@@ -25,6 +26,8 @@ from weave_airflow.services.scan import PAGE_SIZE
 from weave_airflow.settings import settings
 from weave_airflow.store import findings, messages, read_marks, snoozes
 from weave_airflow.store.state import installed_at
+
+_OF_RUNS = (RUNS, DATA, LOADS)
 
 
 def evaluate_run(session: Session, dag_id: str, run_id: str) -> None:
@@ -52,7 +55,7 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
     # The scheduler's clock may be ahead of this one.
     now = max(datetime.now(UTC), *(end.ended_at for end in ends))
     dags = snapshot(session, {end.dag_id for end in ends}, now)
-    findings.publish(session, [judge(family, dag, Context(now), now) for dag in dags for family in (RUNS, DATA)])
+    findings.publish(session, [judge(family, dag, Context(now), now) for dag in dags for family in _OF_RUNS])
     alerts.queue(session, now, [dag.dag_id for dag in dags])
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
     ends = _not_evaluated(session, ends)

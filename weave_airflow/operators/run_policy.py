@@ -6,9 +6,8 @@ task once those before it have ended, however they ended, and the task asks the 
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
@@ -17,14 +16,12 @@ from weave_airflow.loading.policy import Policy, outcome_of, run_outcome, worst
 from weave_airflow.loading.terms import InvalidLoadError, switch
 from weave_airflow.model.load import BROKEN, HELD_BACK, Note, RunOutcome, TaskOutcome
 from weave_airflow.model.wording import quoted
-from weave_airflow.operators.loads_notes import leave, noted
+from weave_airflow.operators.notes import leave, noted
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, Context
 
 OUTCOME_TASK_ID = "run_outcome"
-
-log = logging.getLogger(__name__)
 
 
 def apply_run_policy(dag: DAG, *, fault_tolerant: bool = False) -> None:
@@ -65,6 +62,9 @@ def apply_run_policy(dag: DAG, *, fault_tolerant: bool = False) -> None:
 class RunOutcomeOperator(BaseOperator):
     """Says how each task and the run ended, and fails unless every selected task that was to run succeeded."""
 
+    weave_map: ClassVar = {"reads": []}
+    template_fields = ("weave_map",)
+
     def __init__(self, *, fault_tolerant: bool, governed: frozenset[str], **kwargs: Any) -> None:
         # The DAG's default arguments are meant for its loads.
         kwargs.update(depends_on_past=False, wait_for_downstream=False, outlets=[], pre_execute=None, post_execute=None)
@@ -80,6 +80,7 @@ class RunOutcomeOperator(BaseOperator):
         return Policy.of_run(conf_of(context), self.fault_tolerant, self.governed)
 
     def execute(self, context: Context) -> None:
+        leave(context, Note(TaskOutcome.SKIPPED, closes_run=True))
         try:
             selected = self.policy(context).selected
         except InvalidLoadError as error:
