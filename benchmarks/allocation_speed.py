@@ -1,7 +1,7 @@
 """Allocating a million rows on PostgreSQL, against one plain statement that joins and multiplies.
 
-The plain statement rounds nothing, drops a row that has no driver, and checks no total. Both replace the rows of a table
-that exists. The worker's memory is the peak of a process that runs the task and nothing else.
+The plain statement rounds nothing, drops a row that has no driver, and checks no total. Both replace the rows of a
+table that exists. The worker's memory is the peak of a process that runs the task and nothing else.
 """
 
 import argparse

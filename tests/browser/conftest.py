@@ -117,7 +117,7 @@ def visit(chromium, airflow, cookies):
 @pytest.fixture(scope="package")
 def shop(airflow, ann, postgres, warehouse):
     """Real runs and a scan of dags/shop.py and "nightly". The last delivery is short, in cents, and lacks a column."""
-    ann.wait_for_dags("shop_sales", "shop_report", "shop_never_run")
+    ann.wait_for_dags("shop_sales", "unordered", "weave_digest")
     with postgres.connect(warehouse) as connection:
         connection.execute("CREATE TABLE IF NOT EXISTS nightly_out (n int)")
         for rows, scale, note in (*((1000 + day, 1.5, "'x'") for day in (0, 9, 3, 7, 4)), (400, 150.0, "NULL")):

@@ -73,7 +73,8 @@ def test_a_backlog_of_messages_is_folded_into_three_toasts(visit, finding, postg
         each["dag_id"]: each["id"] for each in ann.get("/weave/report")["findings"] if each["answer"] == "problem"
     }
     assert len(problems) > 3
-    leave = "INSERT INTO weave_message (user_name, kind, dag_id, finding_ids, created_at) VALUES ('bob', 'run_end', %s, %s, now())"
+    leave = """INSERT INTO weave_message (user_name, kind, dag_id, finding_ids, created_at)
+        VALUES ('bob', 'run_end', %s, %s, now())"""
     with postgres.connect(metadata_database) as connection:
         for dag_id, id_ in [*problems.items()] * 2:
             connection.execute(leave, (dag_id, f'["{id_}"]'))

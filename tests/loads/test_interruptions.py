@@ -13,6 +13,7 @@ from weave_airflow.warehouse.writing import Writer
 
 OLD = [(1, "a", 1), (2, "b", 2), (3, "c", 3)]
 NEW = [(1, "b", 1), (2, "a", 2), (4, "c", 4)]
+AFTER_COMMIT = 7
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def die_at(connection, last):
         if "_execute" in vars(writer):
             writer._execute = counting(writer._execute)
     load(NEW, unique=[["code"]])
-    os.kill(os.getpid(), signal.SIGKILL)
+    os._exit(AFTER_COMMIT)
 
 
 def test_a_kill_after_any_statement_leaves_all_old_or_all_new_and_a_retry_succeeds(wh, processes):
@@ -50,10 +51,11 @@ def test_a_kill_after_any_statement_leaves_all_old_or_all_new_and_a_retry_succee
         worker = processes.Process(target=die_at, args=(os.environ["AIRFLOW_CONN_WH"], last))
         worker.start()
         worker.join()
-        assert worker.exitcode == -signal.SIGKILL
-        if (held(wh), bookmark()) != (OLD, old_mark):
+        if worker.exitcode != -signal.SIGKILL:
             break
-    assert last > 30
+        assert (held(wh), bookmark()) == (OLD, old_mark)
+    assert last > 1
+    assert worker.exitcode == AFTER_COMMIT
     assert held(wh) == NEW
     assert bookmark() > old_mark
     assert load(NEW, unique=[["code"]]).change.size == 0

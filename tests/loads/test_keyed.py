@@ -161,7 +161,7 @@ def test_a_row_that_a_trigger_drops_fails_the_load(pg):
 def test_a_constraint_that_fails_at_the_last_step_undoes_the_others(wh):
     on_conflict = " ON CONFLICT REPLACE" if wh.dialect == "sqlite" else ""
     create(wh, OLD, f"id integer, code text UNIQUE{on_conflict}, weight integer")
-    with pytest.raises(Exception, match="(?i)unique"):
+    with pytest.raises(Exception, match=r"(?i)unique"):
         load([(2, "b", 21), (4, "b", 40)])
     assert (held(wh), bookmark()) == (OLD, None)
 

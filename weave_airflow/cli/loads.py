@@ -6,8 +6,6 @@ import json
 from argparse import Namespace
 from typing import Any, TextIO
 
-from airflow.sdk.exceptions import AirflowNotFoundException
-
 from weave_airflow.cli.console import CommandError
 from weave_airflow.cli.database import database, use_stored_connections
 from weave_airflow.loading.health import State
@@ -55,7 +53,6 @@ def _line(target: Target, width: int) -> str:
 
 def bookmark(args: Namespace, out: TextIO) -> int:
     use_stored_connections()
-    db = None
     try:
         with writing(args.conn_id, wait_seconds=_WAIT_SECONDS) as db:
             table = db.table(args.table)
@@ -67,10 +64,9 @@ def bookmark(args: Namespace, out: TextIO) -> int:
             chosen = [each for each in every if args.dag in (None, each.dag_id) and args.task in (None, each.task_id)]
             for each in chosen if args.reset else ():
                 bookmarks.remove(db, table, each)
-    except (AirflowNotFoundException, ValueError) as error:
-        raise CommandError(str(error)) from None
-    except db.error if db else Exception as error:
-        raise CommandError(f'"{args.conn_id}" could not be used: {str(error).partition(chr(10))[0]}') from None
+    except Exception as error:  # noqa: BLE001
+        # Each driver has errors of its own, and may not even be installed.
+        raise CommandError(str(error).strip().partition("\n")[0]) from None
     for each in chosen:
         whose = f"{each.dag_id}/{each.task_id}" + (f"[{each.map_index}]" if each.map_index >= 0 else "")
         print(f"{'Reset ' * args.reset}{whose}: {each.bookmark.isoformat(' ')}, set by {each.run_id}", file=out)

@@ -62,7 +62,7 @@ def apply_run_policy(dag: DAG, *, fault_tolerant: bool = False) -> None:
 class RunOutcomeOperator(BaseOperator):
     """Says how each task and the run ended, and fails unless every selected task that was to run succeeded."""
 
-    weave_map: ClassVar = {"reads": []}
+    weave_map: ClassVar = {"reads": ()}
     template_fields = ("weave_map",)
 
     def __init__(self, *, fault_tolerant: bool, governed: frozenset[str], **kwargs: Any) -> None:

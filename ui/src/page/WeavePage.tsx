@@ -1,7 +1,7 @@
 import { Button, Stack, Tabs } from "@chakra-ui/react";
 import { useState } from "react";
 import { FiGitMerge } from "react-icons/fi";
-import { refresh, useGet } from "../api";
+import { useGet } from "../api";
 import type { FindingPage, Summary } from "../documents";
 import { FindingDrawer } from "../finding/FindingDrawer";
 import { Loaded } from "../parts/Loaded";
@@ -30,9 +30,7 @@ export function WeavePage({ dagId }: { dagId?: string }) {
         }
       </Loaded>
       <FindingDrawer onFix={fix} />
-      {sync && (
-        <SyncWindow key={sync.dagId} {...sync} onChanged={refresh} onClose={() => setSync({ ...sync, open: false })} />
-      )}
+      {sync && <SyncWindow key={sync.dagId} {...sync} onClose={() => setSync({ ...sync, open: false })} />}
     </Stack>
   );
 }

@@ -49,7 +49,8 @@ def judge(dag: Dag, context: Context) -> Verdict:
         else ""
     )
     said = " ".join(f"{_HEADINGS[name]}: {quoted(tasks)}." for name, tasks in lists.items() if tasks)
-    text = f"Its run that ended on {moment(run.ended_at)} was left half done. {said} To finish it, clear {quoted(rerun)}{how}."
+    text = f"Its run that ended on {moment(run.ended_at)} was left half done. {said}"
+    text += f" To finish it, clear {quoted(rerun)}{how}."
     return Problem(text, (run.key,), {"run_id": run.run_id, **lists, "rerun": rerun})
 
 

@@ -21,8 +21,8 @@ RULE = TaskRule(
     checks="That a [guarded load](loads.md) is not behind the rest of its DAG. It is stale if it was blocked or never "
     "scheduled since it last loaded, if a task upstream has changed data since then, or if it loaded from what a "
     "failed task upstream left.",
-    leaves_out="Changes made by other DAGs or outside Airflow, and runs in which a branch skipped it. A load whose last "
-    "attempt failed is unchecked here, and failed in `weave health`.",
+    leaves_out="Changes made by other DAGs or outside Airflow, and runs in which a branch skipped it. A load whose "
+    "last attempt failed is unchecked here, and failed in `weave health`.",
     advice="Mend whatever held it back, and run it again.",
     applies=is_load,
     judge=judge,

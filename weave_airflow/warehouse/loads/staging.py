@@ -35,7 +35,7 @@ class Input:
 def examine(db: Writer, target: Target, name: str, source: str | DataFrame, called: str) -> Input:
     if not isinstance(source, str):
         fields = target.find(source.columns, called)
-        if db.dialect != "duckdb":
+        if db.dialect != "duckdb" or not fields:  # with none, the caller names the columns that are lacking
             return Input(name, source, fields)
         from weave_airflow.warehouse.loads.frames import for_duckdb
 
