@@ -9,7 +9,14 @@ from pathlib import Path
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, task
+from airflow.sdk import DAG, BaseOperator, task
+
+from weave_airflow.operators import (
+    AllocationSplitOperator,
+    AllocationWithDimensionOperator,
+    KeyedLoadOperator,
+    apply_run_policy,
+)
 
 INBOX = Path(os.environ["AIRFLOW_HOME"]) / "inbox"
 
@@ -23,6 +30,12 @@ def load_file(name: str, table: str, columns: dict[str, type]) -> None:
     hook.insert_rows(table, rows, executemany=True, commit_every=0)
 
 
+def read_the_tasks_file(task: BaseOperator) -> object:
+    import pandas as pd
+
+    return pd.read_csv(INBOX / f"{task.task_id}.csv")
+
+
 with DAG("cost_model", description="Spreads each department's costs over the products it worked on.", tags=["demo"]):
 
     @task
@@ -34,22 +47,60 @@ with DAG("cost_model", description="Spreads each department's costs over the pro
     def load_hours() -> None:
         load_file("hours.csv", "hours", {"department": str, "product": str, "hours": float})
 
-    product_costs = SQLExecuteQueryOperator(
+    product_costs = AllocationSplitOperator(
         task_id="product_costs",
         conn_id="warehouse",
-        sql=[
-            "DROP TABLE IF EXISTS product_costs",
-            """
-            CREATE TABLE product_costs AS
-            SELECT h.product, sum(l.amount * h.hours / t.hours) AS cost
-            FROM ledger l
-            JOIN hours h USING (department)
-            JOIN (SELECT department, sum(hours) AS hours FROM hours GROUP BY department) t USING (department)
-            GROUP BY h.product
-            """,
-        ],
+        source_table="ledger",
+        driver_table="hours",
+        result_table="product_costs",
+        source_columns={"amount": "value"},
+        driver_columns={"department": "source_relation", "product": "allocation_target", "hours": "split_value"},
     )
-    [load_ledger(), load_hours()] >> product_costs
+    # Facilities is spread by floor space, and the other departments inherit the company's headcount.
+    site_costs = AllocationWithDimensionOperator(
+        task_id="site_costs",
+        conn_id="warehouse",
+        source_table="ledger",
+        driver_table="site_drivers",
+        hierarchy_table="departments",
+        result_table="site_costs",
+        source_columns={"department": "node", "amount": "value"},
+        driver_columns={"driver": "driver_name", "site": "allocation_target", "weight": "split_value"},
+        hierarchy_columns={"department": "node", "parent": "parent", "driver": "driver_name"},
+    )
+    ledger = load_ledger()
+    [ledger, load_hours()] >> product_costs
+    ledger >> site_costs
+
+with DAG("next_years_model", description="Two steps that nobody has finished.", tags=["demo"]):
+    AllocationSplitOperator(
+        task_id="spread_overheads",
+        conn_id="warehouse",
+        source_table="ledger",
+        driver_table="hours",
+        result_table="overheads",
+        source_columns={"amount": "value"},
+        driver_columns={"department": "source_relation", "product": "allocation_target"},
+    )
+    AllocationSplitOperator(
+        task_id="regional_split",
+        conn_id="warehouse",
+        source_table="ledger",
+        driver_table="site_drivers",
+        result_table="regional_costs",
+    )
+
+with DAG("master_data", description="Keeps products and vendors in line with their files.", tags=["demo"]) as dag:
+    for name in ("products", "vendors"):
+        KeyedLoadOperator(
+            task_id=name,
+            conn_id="warehouse",
+            target_table=name,
+            source=read_the_tasks_file,
+            primary_key=["code"],
+            stability_min_rows=100,
+        )
+    apply_run_policy(dag, fault_tolerant=True)
 
 with DAG("margin_report", description="Has not run yet, and would not work if it did.", tags=["demo"]):
 
@@ -58,7 +109,7 @@ with DAG("margin_report", description="Has not run yet, and would not work if it
         return SQLExecuteQueryOperator(task_id=table, conn_id="warehouse", sql=statements)
 
     # Nothing makes price_list wait for unit_costs, and the ledger has no column called region.
-    unit_costs = rebuild("unit_costs", "SELECT product, cost / 1000 AS unit_cost FROM product_costs")
+    unit_costs = rebuild("unit_costs", "SELECT product, avg(amount) AS unit_cost FROM product_costs GROUP BY product")
     price_list = rebuild("price_list", "SELECT product, unit_cost * 1.3 AS price FROM unit_costs")
     by_region = rebuild("by_region", "SELECT region, sum(amount) AS amount FROM ledger GROUP BY region")
 

@@ -50,7 +50,11 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'noticed the task "price_list" in "margin_report": It reads "unit_costs", and can run before',
         r'noticed the task "load_hours" in "cost_model": "hours" held 250 rows .* "cost_model/product_costs" reads',
         r'noticed the task "load_ledger" in "cost_model": "cost_centre" was empty in 100% of the rows',
-        r'noticed the task "product_costs" in "cost_model": The values of "cost" .* the shift score is',
+        r'noticed the task "site_costs" in "cost_model": The values of "amount" .* the shift score is',
+        r'noticed the task "spread_overheads" in "next_years_model": It has no split value',
+        r'checked the task "regional_split" in "next_years_model" .* its column mapping is empty',
+        r'noticed the task "products" in "master_data": .*blank_primary_key',
+        r'noticed the task "vendors" in "master_data": .*ignore_stability_threshold',
         r'noticed the DAG "february_close": Its schedule .* can never fire',
     ):
         assert re.search(planted, output), output

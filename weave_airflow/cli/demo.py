@@ -55,7 +55,7 @@ def _show(airflow: LocalAirflow, args: Namespace, out: TextIO) -> None:
     print(json.dumps(report.json(), indent=2) if args.format == "json" else report.text, file=out)
     if not args.once:
         say(f"Airflow is at {airflow.url}\nSign in as {story.USER} with the password {airflow.password}")
-        say(f"Once signed in, the report is at {airflow.url}/weave/report?format=text\nPress Ctrl-C to stop.")
+        say(f"Once signed in, Weave is at {airflow.url}/plugin/weave\nPress Ctrl-C to stop.")
 
 
 def _serve(airflow: LocalAirflow) -> int:

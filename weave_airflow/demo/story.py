@@ -5,7 +5,9 @@ from __future__ import annotations
 import csv
 import random
 import shutil
+import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from weave_airflow.bundled import bundled_dags
@@ -16,10 +18,20 @@ DAYS = 6
 PIPELINES = ("cost_model", "fx_rates", "vendor_invoices")
 DEPARTMENTS = ("IT", "HR", "Facilities", "Finance")
 PRODUCTS = tuple(f"P{number:03}" for number in range(250))
+WAREHOUSE = """
+    CREATE TABLE departments (department TEXT, parent TEXT, driver TEXT);
+    INSERT INTO departments VALUES ('Company', NULL, 'headcount'), ('Facilities', 'Company', 'floor_space'),
+        ('IT', 'Company', NULL), ('HR', 'Company', NULL), ('Finance', 'Company', NULL);
+    CREATE TABLE site_drivers (driver TEXT, site TEXT, weight REAL);
+    INSERT INTO site_drivers VALUES ('headcount', 'Leeds', 120), ('headcount', 'York', 80),
+        ('floor_space', 'Leeds', 900), ('floor_space', 'York', 1400);
+    CREATE TABLE products (code TEXT PRIMARY KEY, name TEXT);
+    CREATE TABLE vendors (code TEXT PRIMARY KEY, name TEXT);
+"""
 
 
 def prepare(airflow: LocalAirflow) -> None:
-    weave = {"project_name": "Cost Model", "fallback_users": USER}
+    weave = {"project_name": "Cost Model", "fallback_users": USER, "allow_source_edits": True}
     airflow.configure({"weave": weave}, {USER: "admin"})
     shutil.copytree(bundled_dags() / "demo", airflow.dags / "demo")
     shutil.copy(bundled_dags() / "weave.py", airflow.dags)
@@ -27,13 +39,16 @@ def prepare(airflow: LocalAirflow) -> None:
     airflow.run("db", "migrate")
     warehouse = str(airflow.home / "warehouse.db")
     airflow.run("connections", "add", "warehouse", "--conn-type", "sqlite", "--conn-host", warehouse)
+    with closing(sqlite3.connect(warehouse)) as connection:
+        connection.executescript(WAREHOUSE)
 
 
 def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
-    admin.wait_for_dags("weave", "margin_report", *PIPELINES)
+    admin.wait_for_dags("weave", "margin_report", "master_data", *PIPELINES)
     for day in range(1, DAYS + 1):
         _deliver_files(airflow.home / "inbox", day)
-        runs = {dag_id: admin.trigger(dag_id) for dag_id in PIPELINES}
+        due = (*PIPELINES, "master_data") if day >= DAYS - 1 else PIPELINES
+        runs = {dag_id: admin.trigger(dag_id) for dag_id in due}
         states = [f"{dag_id} {admin.wait_for_run(dag_id, run_id)}" for dag_id, run_id in runs.items()]
         say(f"Day {day} of {DAYS}: {', '.join(states)}")
     say('Running the "weave" DAG')
@@ -55,7 +70,7 @@ def _deliver_files(inbox: Path, day: int) -> None:
     ]
     _write(inbox / "ledger.csv", ("department", "cost_centre", "amount"), ledger)
     filed = DEPARTMENTS[:1] if faulty else DEPARTMENTS
-    hours = [(department, product, dice.randint(20, 60)) for department in filed for product in PRODUCTS]
+    hours = [(department, product, dice.randint(20, 60)) for department in filed for product in PRODUCTS[:10] * 25]
     _write(inbox / "hours.csv", ("department", "product", "hours"), hours)
     # The ledger system is also slow to close its books.
     (inbox / "ledger.closes_in").write_text("20" if faulty else "0")
@@ -71,6 +86,11 @@ def _deliver_files(inbox: Path, day: int) -> None:
     # On the last day, one invoice has no amount that can be read.
     invoices: list[tuple[str, object]] = [(f"V{n:03}", round(dice.uniform(50, 900), 2)) for n in range(200)]
     _write(inbox / "invoices.csv", ("vendor", "amount"), invoices + ([("V999", "n/a")] if faulty else []))
+
+    # On the last day, one product has no code, and the vendors' file is cut short.
+    products = [(code, f"Product {code}") for code in PRODUCTS] + ([("", "Unnamed")] if faulty else [])
+    _write(inbox / "products.csv", ("code", "name"), products)
+    _write(inbox / "vendors.csv", ("code", "name"), [(f"V{n:03}", f"Vendor {n}") for n in range(40 if faulty else 200)])
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
