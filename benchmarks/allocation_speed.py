@@ -91,8 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--rows", type=int, default=1_000_000)
     size = parser.parse_args().rows
-    quiet_airflow()
-    with Postgres() as postgres:
+    with Postgres() as postgres, quiet_airflow():
         for each in TYPES:
             compare(postgres, each, size)
         few, many = worker_megabytes(1000), worker_megabytes(size)

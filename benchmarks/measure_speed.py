@@ -20,6 +20,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from benchmarks.environments import python_with
 from tests.gauges.exact import exact_psi
 from tests.support.servers import Postgres
 from weave_airflow.analysis.spread import shift
@@ -127,15 +128,6 @@ def last_number(*command: object) -> float:
     return float(subprocess.check_output([*map(str, command)], text=True, env=quiet).split()[-1])
 
 
-def evidently_python(folder: Path) -> Path:
-    """Evidently needs an older pandas than Airflow's."""
-    uv, python = [sys.executable, "-m", "uv", "--quiet"], folder / "evidently" / "bin" / "python"
-    subprocess.run([*uv, "venv", "--python", sys.executable, folder / "evidently"], check=True)
-    pins = Path(__file__).with_name("evidently-pins.txt")
-    subprocess.run([*uv, "pip", "install", "--python", python, "--requirements", pins], check=True)
-    return python
-
-
 def against_a_scan(engine: str, connect: Callable[[], Any]) -> None:
     scan(connect), scores(engine)  # so that neither pays for imports or a cold cache
     pairs = [(seconds(scan, connect), seconds(scores, engine)) for _ in range(ROUNDS)]
@@ -145,7 +137,7 @@ def against_a_scan(engine: str, connect: Callable[[], Any]) -> None:
 
 
 def against_evidently(folder: Path, frames: dict[str, pd.DataFrame], rounds: int) -> None:
-    python, files = evidently_python(folder), [folder / f"{name}.parquet" for name in VERSIONS]
+    python, files = python_with("evidently", folder), [folder / f"{name}.parquet" for name in VERSIONS]
     for frame, file in zip(frames.values(), files, strict=True):
         frame.to_parquet(file)
     times: dict[str, list[float]] = {name: [] for name in ("evidently", *SCHEMAS)}

@@ -86,7 +86,8 @@ def test_tables_that_do_not_exist_yet_are_foreseen_on_both_sides(project, db):
     project.write(
         task(source_table="staged")
         + 'sql("stage", "CREATE TABLE staged AS SELECT * FROM costs") >> spread\n'
-        + 'spread >> [sql("good", "SELECT product, alloc_status FROM allocated"), sql("bad", "SELECT hours FROM allocated")]'
+        + 'spread >> [sql("good", "SELECT product, alloc_status FROM allocated"), '
+        + 'sql("bad", "SELECT hours FROM allocated")]'
     )
     assert [(each.rule, each.task_id, each.answer) for each in project.report().findings] == [
         ("config.sql", "bad", Answer.PROBLEM)
