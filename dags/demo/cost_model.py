@@ -27,7 +27,7 @@ def load_file(name: str, table: str, columns: dict[str, type]) -> None:
     types = ", ".join(f"{column} {'TEXT' if kind is str else 'REAL'}" for column, kind in columns.items())
     hook = SqliteHook("warehouse")
     hook.run([f"DROP TABLE IF EXISTS {table}", f"CREATE TABLE {table} ({types})"])
-    hook.insert_rows(table, rows, executemany=True, commit_every=0)
+    hook.insert_rows(table, rows, executemany=True, commit_every=len(rows))
 
 
 def read_the_tasks_file(task: BaseOperator) -> object:

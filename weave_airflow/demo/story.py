@@ -73,7 +73,7 @@ def _deliver_files(inbox: Path, day: int) -> None:
     hours = [(department, product, dice.randint(20, 60)) for department in filed for product in PRODUCTS[:10] * 25]
     _write(inbox / "hours.csv", ("department", "product", "hours"), hours)
     # The ledger system is also slow to close its books.
-    (inbox / "ledger.closes_in").write_text("20" if faulty else "0")
+    (inbox / "ledger.closes_in").write_text("30" if faulty else "0")
 
     # For the last two days, no exchange rates arrive.
     if day <= DAYS - 2:

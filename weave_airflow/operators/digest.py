@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowFailException
+
+from weave_airflow.operators.own import OwnOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
-class DigestOperator(BaseOperator):
+class DigestOperator(OwnOperator):
     """Leaves a digest for the user in the run's `user` param, or else for whoever triggered the run.
 
     The task never sees the digest. It is made when that user fetches it, from the DAGs that they may read.

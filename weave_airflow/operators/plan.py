@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from airflow.sdk import BaseOperator
+from weave_airflow.operators.own import OwnOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 PLAN_XCOM_KEY = "weave_plan"
 
 
-class PlanScanOperator(BaseOperator):
+class PlanScanOperator(OwnOperator):
     """Divides the deployment into shards, and returns them for the check tasks to be mapped over."""
 
     def execute(self, context: Context) -> list[dict[str, int]]:

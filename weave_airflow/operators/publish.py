@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
-
+from weave_airflow.operators.own import OwnOperator
 from weave_airflow.operators.plan import PLAN_XCOM_KEY, PlanScanOperator
 from weave_airflow.operators.tables import FindTablesOperator
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from weave_airflow.protocol import Plan
 
 
-class PublishFindingsOperator(BaseOperator):
+class PublishFindingsOperator(OwnOperator):
     """Stores what the check tasks upstream left in XCom. A shard that left nothing is stored as unchecked."""
 
     def __init__(self, *, trigger_rule: Any = "all_done", **kwargs: Any) -> None:

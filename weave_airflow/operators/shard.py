@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from airflow.sdk import BaseOperator
+from weave_airflow.operators.own import OwnOperator
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from weave_airflow.protocol import SnapshotPage
 
 
-class ShardOperator(BaseOperator):
+class ShardOperator(OwnOperator):
     def __init__(self, *, shard: dict[str, int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.shard = shard
