@@ -19,7 +19,7 @@ with DAG("shop_report", tags=["shop"]):
     sql("stage", rebuild("shop_staged", "SELECT n FROM nightly_out"))
     sql("report", rebuild("shop_totals", "SELECT sum(n) AS n FROM shop_staged"))
     for name in ("east", "west"):
-        sql(name, 'SELECT id, "<img src=x onerror=window.ran=2>" FROM shop_feed')
+        sql(name, f'SELECT id AS {name}, "<img src=x onerror=window.ran=2>" FROM shop_feed')
 
 with DAG("shop_never_run"):
     for number in range(8):
