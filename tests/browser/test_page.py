@@ -120,7 +120,7 @@ def test_each_kind_of_evidence_is_drawn_and_users_html_stays_text(visit, finding
     expect(drawer).to_contain_text("Faults that only show when a statement runs")
 
     open_finding(rule="order.missing", dag_id="shop_report")
-    expect(drawer.get_by_role("figure")).to_contain_text("WriterstageTableshop_stagedReaderreport")
+    expect(drawer.get_by_role("figure")).to_contain_text("WriterstageTablepublic.shop_stagedReaderreport")
 
     open_finding(rule="data.spread", dag_id="shop_sales")
     medians = [

@@ -22,7 +22,7 @@ def snoozing(finding):
 
 def test_a_user_learns_nothing_of_a_dag_she_may_not_read(visit, finding, ann):
     failed, hidden = finding(rule="runs.failed", dag_id="nightly"), finding(rule="data.rows", dag_id="shop_sales")
-    assert failed["evidence"]["downstream"] == [{"dag_id": "shop_report", "task_id": "stage"}]
+    assert [each["task_id"] for each in failed["evidence"]["downstream"]] == ["stage", "u_first", "u_late", "l_first"]
     assert ann.run("weave_digest", user="nia") == "success"
     page, answers = visit("nia", "about:blank"), []
 
@@ -51,7 +51,7 @@ def test_a_user_learns_nothing_of_a_dag_she_may_not_read(visit, finding, ann):
     expect(page.get_by_role("dialog")).to_contain_text("No finding has the id")
     page.unroute_all(behavior="wait")
     assert any("nightly" in answer for answer in answers)
-    assert [answer for answer in answers if "shop" in answer] == []
+    assert [answer for answer in answers if "shop" in answer or "unordered" in answer] == []
 
 
 def test_a_viewer_can_mark_read_but_neither_snooze_nor_scan(visit, finding, ann):

@@ -10,6 +10,9 @@ with get_application_builder() as builder:
     narrow = security.add_role("nightly_only")
     for resource in ("Website", "Plugins", "DAG:nightly"):
         security.add_permission_to_role(narrow, security.create_permission("can_read", resource))
-    admin = security.find_role("Admin")
-    for name, role in (("ann", admin), ("bob", admin), ("val", security.find_role("Viewer")), ("nia", narrow)):
-        assert security.add_user(name, name, name, f"{name}@example.com", role, sys.argv[1])
+    # Without it, Airflow shows a viewer no plugin's page.
+    plugins = security.add_role("plugins")
+    security.add_permission_to_role(plugins, security.create_permission("can_read", "Plugins"))
+    admin, viewer = security.find_role("Admin"), [security.find_role("Viewer"), plugins]
+    for name, roles in (("ann", admin), ("bob", admin), ("val", viewer), ("nia", narrow)):
+        assert security.add_user(name, name, name, f"{name}@example.com", roles, sys.argv[1])

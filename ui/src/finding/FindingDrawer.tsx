@@ -1,5 +1,5 @@
 import { Box, Button, Clipboard, CloseButton, Drawer, Flex, Heading, Portal, Stack, Text } from "@chakra-ui/react";
-import type { ReactNode } from "react";
+import { type ReactNode, useRef } from "react";
 import { useHref } from "react-router-dom";
 import { address, post, useGet } from "../api";
 import type { Explained } from "../documents";
@@ -22,12 +22,16 @@ type Fix = (dagId: string) => void;
 export function FindingDrawer({ onFix }: { onFix: Fix }) {
   const [{ finding: id }, go] = usePlace();
   const close = () => go({ finding: "" });
+  // The drawer has no trigger of its own to give the keyboard back to.
+  const shown = useRef("");
+  if (id) shown.current = id;
+  const link = () => document.querySelector<HTMLElement>(`tr[data-finding="${CSS.escape(shown.current)}"] a`);
   const fix: Fix = (dagId) => {
     close();
     onFix(dagId);
   };
   return (
-    <Drawer.Root lazyMount onOpenChange={close} open={Boolean(id)} size="lg" unmountOnExit>
+    <Drawer.Root finalFocusEl={link} lazyMount onOpenChange={close} open={Boolean(id)} size="lg" unmountOnExit>
       <Portal>
         <Drawer.Backdrop />
         <Drawer.Positioner>
