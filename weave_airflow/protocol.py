@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from weave_airflow.model.finding import Outcome
@@ -52,6 +53,12 @@ class SnapshotPage:
     as_of: datetime
     dags: tuple[Dag, ...]
     next_after: str | None
+    parses: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class NewParses:
+    by_dag: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)

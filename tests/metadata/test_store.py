@@ -112,6 +112,7 @@ def test_a_publish_that_fails_part_way_leaves_everything_as_it_was(session):
 def test_old_problems_stay_until_their_rule_can_look_again(session, blind):
     findings.publish(session, [outcome(BROKEN, 0)])
     findings.publish(session, [blind])
+    findings.publish(session, [replace(blind, as_of=at(90))])
     assert [(f.rule, f.last_seen) for f in problems(session)] == [("runs.failed", at(0))]
     findings.publish(session, [outcome(MENDED, 120)])
     assert findings.load(session, ["sales"])[0].findings == ()

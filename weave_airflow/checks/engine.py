@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
@@ -19,7 +20,7 @@ def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcom
     covered: set[str] = set()
     unchecked: set[str] = set()
     findings: dict[str, Finding] = {}
-    for rule, subject, applies, ask in _questions(family, dag, context):
+    for rule, subject, applies, ask in _questions(family, dag, replace(context)):
         parts = _answer(applies, ask)
         if parts is None:
             continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -26,6 +27,8 @@ HIDDEN = "weave_hidden_value"
 _DATE = pendulum.datetime(2026, 1, 15)
 # It differs from that in every part, to show which names come from the date.
 ANOTHER_DATE = pendulum.datetime(2027, 8, 24, 13, 37, 41)
+_TAG = re.compile(r"\{[{%#]")
+_BARE_NAME = re.compile(r"(?<!\{)(\{\{ *[a-z_]\w*(?:\.[A-Za-z_]\w*)* *\}\})")
 _AT_RUN_TIME = (
     "conn dag_run expanded_ti_count inlet_events map_index_template outlet_events partition_key task_reschedule_count "  # noqa: SIM905
     "triggering_asset_events task_state_store asset_state_store inlets outlets".split()
@@ -123,6 +126,16 @@ def _compiled(text: str, includes: tuple[tuple[str, str], ...]) -> jinja2.Templa
     return _sandbox(includes).from_string(text)
 
 
+def _outline(text: str) -> tuple[str, list[str]]:
+    """Compiling is most of the cost, so templates that only put the same names into different text share one."""
+    parts = _BARE_NAME.split(text.removesuffix("\n"))
+    between = parts[::2]
+    if any(map(_TAG.search, between)):
+        return text, []
+    parts[::2] = (f"{{{{ weave_between[{number}] }}}}" for number in range(len(between)))
+    return "".join(parts), between
+
+
 class Renderer:
     def __init__(self, date: pendulum.DateTime = _DATE) -> None:
         look_up = cache(lambda key: Variable.get(key, default=None))
@@ -154,11 +167,13 @@ class Renderer:
     ) -> Rendered | Unrendered:
         if len(text) > MOST_CHARACTERS:
             return Unrendered(f"its SQL is over the limit of {MOST_CHARACTERS:,} characters")
-        if not ("{{" in text or "{%" in text or "{#" in text):
+        if not _TAG.search(text):
             return Rendered(text)
         own = _Params(_hiding("params", dict(params or {})))
         instance = _RunTime("ti", dag_id=dag_id, task_id=task_id, run_id=self._shared["run_id"])
+        outline, between = _outline(text)
         context = self._shared | {
+            "weave_between": between,
             "params": _RunTime("params") if params is None else own,
             "dag": _RunTime("dag", dag_id=dag_id),
             "task": _RunTime("task", dag_id=dag_id, task_id=task_id),
@@ -167,7 +182,7 @@ class Renderer:
             "task_instance_key_str": f"{dag_id}__{task_id}__{self._shared['ds_nodash']}",
         }
         try:
-            return Rendered(render_within_limits(_compiled(text, tuple(includes.items())), context), own.used_blank)
+            return Rendered(render_within_limits(_compiled(outline, tuple(includes.items())), context), own.used_blank)
         except jinja2.TemplateAssertionError as error:
             return Unrendered(f"its template uses something of the DAG's own ({error.message})")
         except jinja2.TemplateSyntaxError as error:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 from weave_airflow.model.definition import Group, ImportFailure, Work
 from weave_airflow.model.finding import FILE_PREFIX
@@ -15,6 +15,8 @@ from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.schedule import Namespace, Schedules
 from weave_airflow.model.study import Study
 from weave_airflow.model.tables import Index, TaskTables
+
+T = TypeVar("T")
 
 RECENT_DAYS = 30
 RECENT_RUNS = 20
@@ -121,3 +123,11 @@ class Context:
     index: Index = field(default_factory=Index)
     # By connection and name.
     namespaces: Mapping[tuple[str, str], Namespace] = field(default_factory=dict)
+    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Work that the rules of a family share. The engine gives each DAG a context of its own."""
+        if key not in self._shared:
+            self._shared[key] = work()
+        done: T = self._shared[key]
+        return done

@@ -17,12 +17,10 @@ class CheckOperator(ShardOperator):
     """Judges one shard of DAGs by one family."""
 
     family: ClassVar[str]
-    # It belongs downstream of FindTablesOperator.
+    # It belongs downstream of FindTablesOperator. The others need run history instead.
     needs_tables: ClassVar[bool] = False
-    needs_runs: ClassVar[bool] = False
 
     def execute(self, context: Context) -> None:
-
         from weave_airflow.client import task_client
         from weave_airflow.model.snapshot import Dag
         from weave_airflow.services.judging import bench
@@ -33,7 +31,7 @@ class CheckOperator(ShardOperator):
         ):
             if self.needs_tables:
                 judge.use_index(self._index(context))
-            pages = self.pages(server, runs=self.needs_runs)
+            pages = self.parsed_pages(server, judge) if self.needs_tables else self.pages(server, runs=True)
             outcomes = [judge.judge(self.family, dag, page.as_of) for page in pages for dag in page.dags]
         self.hand_over(context, outcomes)
 
@@ -68,21 +66,18 @@ class RunChecksOperator(CheckOperator):
     """Failed runs, slow runs, and failures hidden in green runs."""
 
     family = "runs"
-    needs_runs = True
 
 
 class DataChecksOperator(CheckOperator):
     """Tables whose rows, empty values, spread or columns are unlike before."""
 
     family = "data"
-    needs_runs = True
 
 
 class LoadChecksOperator(CheckOperator):
     """Runs that were left half done, and guarded loads that rejected input, were refused or are out of date."""
 
     family = "loads"
-    needs_runs = True
 
 
 CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (

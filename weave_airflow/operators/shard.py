@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from weave_airflow.client import TaskClient
     from weave_airflow.model.finding import Outcome
     from weave_airflow.protocol import SnapshotPage
+    from weave_airflow.services.judging import Bench
 
 
 class ShardOperator(OwnOperator):
@@ -20,18 +21,30 @@ class ShardOperator(OwnOperator):
         super().__init__(**kwargs)
         self.shard = shard
 
-    def pages(self, server: TaskClient, *, runs: bool, schedules: bool = False) -> Iterator[SnapshotPage]:
+    def pages(self, server: TaskClient, **wanted: bool) -> Iterator[SnapshotPage]:
         from weave_airflow.protocol import SnapshotPage
 
         after: str | None = ""
         seen = 0
         while after is not None:
-            page = server.get(
-                "/internal/snapshot", SnapshotPage, after=after, runs=runs, schedules=schedules, **self.shard
-            )
+            page = server.get("/internal/snapshot", SnapshotPage, after=after, **wanted, **self.shard)
             yield page
             after, seen = page.next_after, seen + len(page.dags)
             self.log.info("DAGs done so far: %d", seen)
+
+    def parsed_pages(self, server: TaskClient, judge: Bench) -> Iterator[SnapshotPage]:
+        """Lends each page the parses of earlier scans, and stores those that working on it adds."""
+        from weave_airflow.client import ServerError
+        from weave_airflow.protocol import NewParses
+
+        for page in self.pages(server, runs=False, parsed=True):
+            judge.recall(page.parses)
+            yield page
+            try:
+                if new := judge.new_parses(page.dags):
+                    server.post("/internal/parses", NewParses(new), type(None))
+            except ServerError as error:
+                self.log.warning("The next scan will parse this SQL again. %s", error)
 
     def hand_over(self, context: Context, outcomes: list[Outcome]) -> None:
         """Puts the findings in XCom. The log gets only counts."""

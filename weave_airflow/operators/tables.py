@@ -23,7 +23,7 @@ class FindTablesOperator(ShardOperator):
         from weave_airflow.services.judging import bench
 
         with task_client(context) as server, bench() as judge:
-            entries = judge.index_entries(dag for page in self.pages(server, runs=False) for dag in page.dags)
+            entries = judge.index_entries(dag for page in self.parsed_pages(server, judge) for dag in page.dags)
         files = None
         if self.shard["number"] == 0:
             own = context["ti"].bundle_instance  # type: ignore[attr-defined]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
@@ -12,12 +12,14 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect import deployment
 from weave_airflow.model.snapshot import Dag
-from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, NewParses, Plan, Publication, Shard, SnapshotPage
 from weave_airflow.server import background, sender
 from weave_airflow.server.access import Db, callback, task_of
 from weave_airflow.services import run_end, scan
-from weave_airflow.store import messages
+from weave_airflow.store import messages, parses
 from weave_airflow.store.tables import MAX_USER_NAME
+
+T = TypeVar("T")
 
 router = APIRouter()
 _PAGE, _DAG = TypeAdapter(SnapshotPage), TypeAdapter(Dag)
@@ -45,8 +47,9 @@ def snapshot(
     after: str = "",
     runs: bool = True,
     schedules: bool = False,
+    parsed: bool = False,
 ) -> Response:
-    page = scan.snapshot_page(session, Shard(number, of), after, runs=runs, schedules=schedules)
+    page = scan.snapshot_page(session, Shard(number, of), after, runs=runs, schedules=schedules, parsed=parsed)
     return Response(_PAGE.dump_json(page), media_type="application/json")
 
 
@@ -63,15 +66,28 @@ async def _body(request: Request) -> bytes:
     return await request.body()
 
 
+def _mismatch() -> HTTPException:
+    return HTTPException(422, "The body is not in this Weave's form. Install one version of Weave everywhere.")
+
+
+def _read(body: bytes, kind: type[T]) -> T:
+    try:
+        return TypeAdapter(kind).validate_json(body)
+    except ValidationError:
+        raise _mismatch() from None
+
+
+@router.post("/parses", dependencies=_SCAN_TASK)
+def keep_parses(session: Db, body: Annotated[bytes, Depends(_body)]) -> None:
+    parses.save(session, _read(body, NewParses).by_dag)
+    session.commit()
+
+
 @router.post("/publish", dependencies=_SCAN_TASK)
 def publish(session: Db, body: Annotated[bytes, Depends(_body)]) -> int:
-    mismatch = HTTPException(422, "The findings are not in this Weave's form. Install one version of Weave everywhere.")
-    try:
-        publication = TypeAdapter(Publication).validate_json(body)
-    except ValidationError:
-        raise mismatch from None
+    publication = _read(body, Publication)
     if any(failure.family not in FAMILIES for failure in publication.failures):
-        raise mismatch
+        raise _mismatch()
     stored = scan.publish(session, publication)
     session.commit()
     background.submit(run_end.catch_up)

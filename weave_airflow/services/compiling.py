@@ -8,7 +8,6 @@ from functools import partial
 
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import CREATES, Session
-from weave_airflow.analysis.sql.probes import probes_of
 from weave_airflow.analysis.sql.statement import Action, Name, Statement
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
@@ -102,7 +101,7 @@ class Compiler:
 class _TaskCompiler:
     def __init__(self, compiler: Compiler, dag: Dag, task: Task) -> None:
         self._compiler, self._dag, self._task = compiler, dag, task
-        self._result = Result()
+        self._result, self._parses = Result(), compiler.reading.parses[dag.dag_id]
         self._link: Link
         self._session: Session
         self._dialect = ""
@@ -116,7 +115,7 @@ class _TaskCompiler:
             self._link, self._session = script.link, script.session()
             self._dialect = script.database.dialect or ""
             self._stand_ins = StandIns(
-                self._link, self._session, self._result.shapes, upstream, compiler.made_elsewhere
+                self._link, self._session, self._parses, self._result.shapes, upstream, compiler.made_elsewhere
             )
             self._refusals = Refusals(compiler.reading, compiler.index, graph, dag, task, self._link, self._session)
             if script.allocation:
@@ -180,7 +179,7 @@ class _TaskCompiler:
             self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
         if all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects) and not statement.reads:
             return
-        probes = probes_of(statement.text, self._dialect)
+        probes = self._parses.probes(statement.text, self._dialect)
         for query in filter(None, (probes.target, probes.source, *probes.others)):
             self._probe(query, is_users=query is probes.source)
         if probes.target and (target := self._stand_ins.columns(probes.target)):

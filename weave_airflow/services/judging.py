@@ -20,6 +20,9 @@ from weave_airflow.services.reading import Reading, index_entries
 from weave_airflow.settings import settings
 from weave_airflow.warehouse.connections import Warehouses
 
+# The families that need every DAG's tables, and no run history.
+OF_TABLES = (CONFIGURATION.name, ORDER.name)
+
 
 class Bench:
     """Holds the warehouse connections, and what has been parsed, for one scan or one shard of it."""
@@ -33,6 +36,13 @@ class Bench:
     def use_index(self, index: Index) -> None:
         self._index = index
         self._compiler = Compiler(self._reading, index, self._other)
+
+    def recall(self, parses: Mapping[str, str]) -> None:
+        for dag_id, text in parses.items():
+            self._reading.parses[dag_id].recall(text)
+
+    def new_parses(self, dags: Iterable[Dag]) -> dict[str, str]:
+        return {dag.dag_id: text for dag in dags if (text := self._reading.parses[dag.dag_id].news())}
 
     def index_entries(self, dags: Iterable[Dag]) -> dict[str, IndexedDag]:
         entries: dict[str, IndexedDag] = {}
@@ -48,7 +58,7 @@ class Bench:
     ) -> Outcome:
         family = FAMILIES[family_name]
         try:
-            if family in (CONFIGURATION, ORDER):
+            if family_name in OF_TABLES:
                 dag = self._study(dag)
             if family is CONFIGURATION:
                 dag = self._compiler.compile(dag)

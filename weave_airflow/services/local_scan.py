@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy.orm import Session
@@ -12,23 +13,31 @@ from weave_airflow.collect.claims import local_bundles, search_files
 from weave_airflow.collect.cluster import read_namespaces
 from weave_airflow.collect.deployment import list_dag_ids, snapshot
 from weave_airflow.model.finding import Outcome
-from weave_airflow.model.tables import Index, IndexPart
-from weave_airflow.services.judging import bench
+from weave_airflow.model.snapshot import Dag
+from weave_airflow.model.tables import Index, IndexedDag, IndexPart
+from weave_airflow.services.judging import OF_TABLES, bench
 from weave_airflow.services.scan import PAGE_SIZE
+from weave_airflow.store import parses
 
 
 def judge_deployment(session: Session, now: datetime, progress: Callable[[int, int], None]) -> list[Outcome]:
     dag_ids = list_dag_ids(session, now)
     pages = [dag_ids[start : start + PAGE_SIZE] for start in range(0, len(dag_ids), PAGE_SIZE)]
-    outcomes = []
+    outcomes, definitions, entries = list[Outcome](), list[list[Dag]](), dict[str, IndexedDag]()
     with bench() as judge:
-        entries = judge.index_entries(dag for page in pages for dag in snapshot(session, page, now, runs=False))
-        session.commit()  # the warehouse may be slow, and a transaction should not wait on it
-        judge.use_index(Index([IndexPart(entries, search_files(local_bundles()))]))
-        for number, page in enumerate(pages):
+        for page in pages:
             dags = snapshot(session, page, now, schedules=True)
-            session.commit()
+            judge.recall(parses.load(session, page))
+            session.commit()  # the warehouse may be slow, and a transaction should not wait on it
             namespaces = read_namespaces(dags)
-            outcomes += [judge.judge(family, dag, now, namespaces) for dag in dags for family in FAMILIES]
-            progress(number * PAGE_SIZE + len(page), len(dag_ids))
+            outcomes += [judge.judge(f, dag, now, namespaces) for dag in dags for f in FAMILIES if f not in OF_TABLES]
+            definitions.append([replace(dag, runs=()) for dag in dags])
+            entries |= judge.index_entries(definitions[-1])
+            progress(len(entries) // 2, len(dag_ids))
+        judge.use_index(Index([IndexPart(entries, search_files(local_bundles()))]))
+        for number, its in enumerate(definitions):
+            outcomes += [judge.judge(family, dag, now) for dag in its for family in OF_TABLES]
+            parses.save(session, judge.new_parses(its))
+            session.commit()
+            progress((len(dag_ids) + number * PAGE_SIZE + len(its)) // 2, len(dag_ids))
     return outcomes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection, Study
 from weave_airflow.model.tables import Database, IndexedDag
 from weave_airflow.services.allocation_reading import ReadAllocation, render_allocation
+from weave_airflow.services.parses import Parses
 from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.link import Link
 
@@ -61,6 +63,7 @@ class ReadScript:
 class Reading:
     def __init__(self, warehouses: Warehouses) -> None:
         self._warehouses = warehouses
+        self.parses: defaultdict[str, Parses] = defaultdict(Parses)
         self._renderer = Renderer()
         self._another_day = Renderer(ANOTHER_DATE)
         self._scripts: dict[tuple[str, str], tuple[ReadScript, ...]] = {}
@@ -170,7 +173,7 @@ class Reading:
             text = rendered.text
             if script.has_parameters and dialect != "sqlite":
                 text = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else "NULL", text)
-            for statement in read_script(text, dialect):
+            for statement in self.parses[dag.dag_id].script(text, dialect):
                 hidden = HIDDEN in statement.text.lower()
                 if hidden and HIDDEN in without_strings(statement.text, dialect).lower():
                     yield Doubt(_SECRET)

@@ -28,7 +28,7 @@ from weave_airflow.protocol import (
 )
 from weave_airflow.services import alerts
 from weave_airflow.settings import settings
-from weave_airflow.store import findings, retention
+from weave_airflow.store import findings, parses, retention
 
 PAGE_SIZE = 100
 # Airflow's default [core] max_map_length is 1,024.
@@ -42,13 +42,14 @@ def plan(session: Session) -> Plan:
 
 
 def snapshot_page(
-    session: Session, shard: Shard, after: str, *, runs: bool = True, schedules: bool = False
+    session: Session, shard: Shard, after: str, *, runs: bool = True, schedules: bool = False, parsed: bool = False
 ) -> SnapshotPage:
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
     page = left[:PAGE_SIZE]
     dags = snapshot(session, page, now, runs=runs, schedules=schedules)
-    return SnapshotPage(now, dags, page[-1] if len(left) > PAGE_SIZE else None)
+    next_after = page[-1] if len(left) > PAGE_SIZE else None
+    return SnapshotPage(now, dags, next_after, parses.load(session, page) if parsed else {})
 
 
 def publish(session: Session, publication: Publication) -> int:

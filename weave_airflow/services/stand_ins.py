@@ -8,11 +8,11 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from weave_airflow.analysis.names import CREATES, TEMPORARY, Session
-from weave_airflow.analysis.sql.probes import Column, probes_of
-from weave_airflow.analysis.sql.script import read_script
+from weave_airflow.analysis.sql.probes import Column, Probes
 from weave_airflow.analysis.sql.statement import Action, Effect, Name, Statement
 from weave_airflow.model.study import Doubt
 from weave_airflow.model.tables import Table
+from weave_airflow.services.parses import Parses
 from weave_airflow.warehouse.link import DoubtError, Link
 
 Shape = tuple[Column, ...]
@@ -35,11 +35,12 @@ class StandIns:
         self,
         link: Link,
         session: Session,
+        parses: Parses,
         shapes: dict[Table, Shape | Future],
         left_upstream: Foresight,
         made_elsewhere: Foresight,
     ) -> None:
-        self._link, self._session, self._shapes = link, session, shapes
+        self._link, self._session, self._parses, self._shapes = link, session, parses, shapes
         self._left_upstream, self._made_elsewhere = left_upstream, made_elsewhere
         self._dialect = session.database.dialect or ""
 
@@ -52,9 +53,12 @@ class StandIns:
             elif effect.action is Action.DROP:
                 self._shapes[table] = Future.UNKNOWN
             elif effect.action is Action.ALTER:
-                self._shapes[table] = _altered(old, statement, self._dialect) if old else Future.UNKNOWN
+                self._shapes[table] = _altered(old, self._probes(statement), self._dialect) if old else Future.UNKNOWN
             elif effect.action in CREATES:
                 self._shapes[table] = old or made or Future.UNKNOWN
+
+    def _probes(self, statement: Statement) -> Probes:
+        return self._parses.probes(statement.text, self._dialect)
 
     def _shape_now(self, effect: Effect) -> Shape | None:
         """The columns of a table that a statement alters, renames, or creates only if it is missing."""
@@ -100,8 +104,9 @@ class StandIns:
     def put_into(self, query: str) -> tuple[str, str | None]:
         """The query with a row of typed NULLs for each table that will differ, and a table that cannot be foreseen."""
         unknown = None
-        names = [name for statement in read_script(query, self._dialect) for name in statement.reads]
-        if not names and read_script(query, self._dialect)[0].opaque:
+        statements = self._parses.script(query, self._dialect)
+        names = [name for statement in statements for name in statement.reads]
+        if not names and statements[0].opaque:
             raise DoubtError(Doubt("Weave's SQL parser could not read one of its statements"))
         for name in sorted(names, key=lambda name: name.span or (0, 0), reverse=True):
             future = self.future(name)
@@ -125,7 +130,7 @@ class StandIns:
     def shape_made(self, statement: Statement) -> Shape | None:
         if not any(effect.action in CREATES for effect in statement.effects):
             return None
-        probes = probes_of(statement.text, self._dialect)
+        probes = self._probes(statement)
         if not probes.covers_table:
             return None
         if not probes.source and self._dialect == "sqlite":
@@ -143,12 +148,12 @@ class StandIns:
         return shape
 
 
-def _altered(shape: Shape, statement: Statement, dialect: str) -> Shape:
+def _altered(shape: Shape, probes: Probes, dialect: str) -> Shape:
     def key(name: str) -> str:
         return name if dialect == "postgres" else name.lower()
 
     columns = list(shape)
-    for old, new in probes_of(statement.text, dialect).changes:
+    for old, new in probes.changes:
         if new is None:
             columns = [column for column in columns if key(column.name) != key(str(old))]
         elif old is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weave_airflow.collect import hook_sql
 from weave_airflow.collect.live import read_task_work
 from weave_airflow.model.definition import SqlText, Work
-from weave_airflow.settings import settings
+from weave_airflow.settings import policy_settings
 from weave_airflow.warehouse.lakehouse.opening import as_lakehouse_uri
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def after(context: Context, started: float) -> None:
 
 def _declared(task: Any) -> tuple[Work, list[str]]:
     """The task's templates have been rendered by now, so even SQL from XCom is known."""
-    work = read_task_work(task, settings().operators)
+    work = read_task_work(task, policy_settings().operators)
     scripts = (
         replace(
             s,

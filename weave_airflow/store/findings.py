@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,28 +15,67 @@ from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.store import snoozes
 from weave_airflow.store.state import take_turn
-from weave_airflow.store.tables import finding, outcome, read_mark, schedule, snooze, table_use
+from weave_airflow.store.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
+
+# A DAG and a family.
+Key = tuple[str, str]
 
 
 def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
     """Stores the outcomes that are newer than what is held, and says how many. The caller commits."""
     take_turn(session)
     newest = {(new.dag_id, new.family): new for new in sorted(outcomes, key=lambda new: new.as_of)}
-    dag_ids = {dag_id for dag_id, _ in newest}
-    held = {(old.dag_id, old.family): old for old in load(session, dag_ids)}
+    dated = select(outcome.c.dag_id, outcome.c.family, outcome.c.as_of, outcome.c.digest)
+    rows = session.execute(dated.where(outcome.c.dag_id.in_({dag_id for dag_id, _ in newest})))
+    held = {(row.dag_id, row.family): row for row in rows}
     fresh = {key: new for key, new in newest.items() if key not in held or held[key].as_of < new.as_of}
+    digests = {key: _digest(new) for key, new in fresh.items()}
+    same = {key for key in fresh.keys() & held.keys() if held[key].digest == digests[key]}
+    _redate(session, [fresh[key] for key in same])
+    if changed := {key: new for key, new in fresh.items() if key not in same}:
+        _replace(session, changed, digests)
+    snoozes.end_those_past(session, fresh.values())
+    return len(fresh)
 
+
+def _digest(new: Outcome) -> str:
+    said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence) for f in new.findings]
+    whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said, new.uses and sorted(new.uses))
+    return hashlib.blake2b(ascii(whole).encode(), digest_size=16).hexdigest()
+
+
+def _redate(session: Session, outcomes: Iterable[Outcome]) -> None:
+    """A problem that is only upheld was last seen before its outcome's date, and stays so."""
+    alike: dict[tuple[str, datetime], list[str]] = defaultdict(list)
+    for new in outcomes:
+        alike[new.family, new.as_of].append(new.dag_id)
+    its_date = select(outcome.c.as_of).where(outcome.c.dag_id == finding.c.dag_id, outcome.c.family == finding.c.family)
+    for (family, as_of), dag_ids in alike.items():
+        seen = (finding.c.family == family, finding.c.dag_id.in_(dag_ids), _is_open())
+        session.execute(
+            update(finding).where(*seen, finding.c.last_seen == its_date.scalar_subquery()).values(last_seen=as_of)
+        )
+        its = (outcome.c.family == family, outcome.c.dag_id.in_(dag_ids))
+        session.execute(update(outcome).where(*its).values(as_of=as_of))
+
+
+def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Key, str]) -> None:
+    dag_ids = {dag_id for dag_id, _ in fresh}
+    held = {(old.dag_id, old.family): old for old in load(session, dag_ids)}
     _each(
         session,
         delete(outcome).where(outcome.c.dag_id == bindparam("dag"), outcome.c.family == bindparam("of")),
         [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
     )
-    _each(session, insert(outcome), [_outcome_row(new) for new in fresh.values()])
+    _each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
     uses = {new.dag_id: new.uses for new in fresh.values() if new.uses is not None}
     session.execute(delete(table_use).where(table_use.c.dag_id.in_(uses)))
-    _each(
-        session, insert(table_use), [{"dag_id": dag_id, **asdict(use)} for dag_id, its in uses.items() for use in its]
-    )
+    rows = [
+        {"dag_id": dag_id, "task_id": use.task_id, "table_id": use.table_id, "writes": use.writes}
+        for dag_id, its in uses.items()
+        for use in its
+    ]
+    _each(session, insert(table_use), rows)
 
     seen_again, appeared, gone = [], [], []
     for key, new in fresh.items():
@@ -53,12 +92,11 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
     _each(session, update(finding).where(by_id).values(tier=None), gone)
     # A problem that was mended and has come back is news again, to those who read it the first time too.
     was_resolved = select(finding.c.id).where(by_id, finding.c.answer == Answer.PROBLEM.value)
-    keys = [{"key": row["id"]} for row in appeared]
+    resolved = set(session.scalars(select(finding.c.id).where(finding.c.dag_id.in_(dag_ids), ~_is_open())))
+    keys = [{"key": row["id"]} for row in appeared if row["id"] in resolved]
     _each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
     _each(session, delete(finding).where(by_id), keys)
     _each(session, insert(finding), appeared)
-    snoozes.end_those_past(session, fresh.values())
-    return len(fresh)
 
 
 def load(session: Session, dag_ids: Collection[str], *, only_broken_files: bool = False) -> list[Outcome]:
@@ -111,7 +149,7 @@ def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime)
     take_turn(session)
     left = update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open())
     session.execute(left.values(resolved_at=now, tier=None))
-    for table in (outcome, table_use, schedule, snooze):
+    for table in (outcome, table_use, parse, schedule, snooze):
         session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
 
 

@@ -28,6 +28,8 @@ outcome = Table(
     Column("task_ids", JSON, nullable=False),
     Column("covered", JSON, nullable=False),
     Column("unchecked", JSON, nullable=False),
+    # Of all that it says but its date. A scan that says the same changes only dates.
+    Column("digest", String(32), nullable=False),
 )
 
 finding = Table(
@@ -124,6 +126,14 @@ schedule = Table(
     metadata,
     Column("dag_id", StringID(), primary_key=True),
     Column("seen", JSON, nullable=False),
+)
+
+# JSON that only the code which wrote it reads, so its shape needs no migration.
+parse = Table(
+    "weave_parse",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("parsed", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite"), nullable=False),
 )
 
 # What each channel has been told is wrong. The DAG is null where it is the scheduler or the scans.

@@ -54,7 +54,7 @@ def each_table(
     judge_table: Callable[[TableHistory], Iterable[Problem | Unchecked]],
 ) -> Callable[[Task, Dag, Context], Verdict]:
     def judge(task: Task, dag: Dag, context: Context) -> Verdict:
-        found = _histories(task, dag, context)
+        found = context.once(("histories", task.task_id), lambda: list(_histories(task, dag, context)))
         return verdict_of(
             said for each in found for said in ([each] if isinstance(each, Unchecked) else judge_table(each))
         )
@@ -67,7 +67,7 @@ def writes_data(task: Task) -> bool:
 
 
 def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory | Unchecked]:
-    runs = dag.recent_runs(context.now, backfills=False)
+    runs = context.once("runs", lambda: dag.recent_runs(context.now, backfills=False))
     if not runs:
         yield no_runs(dag, context)
         return

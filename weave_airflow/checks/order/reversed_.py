@@ -6,7 +6,7 @@ from weave_airflow.model.verdict import Verdict
 
 
 def judge(dag: Dag, context: Context) -> Verdict:
-    order = find_order(dag, context.index)
+    order = context.once("order", lambda: find_order(dag, context.index))
     return verdict_on(dag, order.reversed, order.gaps, _describe)
 
 

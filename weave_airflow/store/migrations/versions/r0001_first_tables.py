@@ -27,6 +27,7 @@ def upgrade() -> None:
         sa.Column("task_ids", sa.JSON, nullable=False),
         sa.Column("covered", sa.JSON, nullable=False),
         sa.Column("unchecked", sa.JSON, nullable=False),
+        sa.Column("digest", sa.String(32), nullable=False),
     )
     op.create_table(
         "weave_finding",
@@ -102,6 +103,11 @@ def upgrade() -> None:
         "weave_schedule",
         sa.Column("dag_id", StringID(), primary_key=True),
         sa.Column("seen", sa.JSON, nullable=False),
+    )
+    op.create_table(
+        "weave_parse",
+        sa.Column("dag_id", StringID(), primary_key=True),
+        sa.Column("parsed", sa.Text(2**24 - 1).with_variant(sa.Text(), "postgresql", "sqlite"), nullable=False),
     )
     op.create_table(
         "weave_incident",
