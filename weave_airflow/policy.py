@@ -22,9 +22,9 @@ def dag_policy(dag: DAG) -> None:
         from weave_airflow.callbacks import on_run_end
         from weave_airflow.collect.carry import carry
         from weave_airflow.hooks import attach
-        from weave_airflow.settings import settings
+        from weave_airflow.settings import policy_settings
 
-        config = settings()
+        config = policy_settings()
         if config.policy:
             dag.on_success_callback = _followed_by(dag.on_success_callback, on_run_end)
             dag.on_failure_callback = _followed_by(dag.on_failure_callback, on_run_end)

@@ -120,12 +120,12 @@ class Settings(BaseModel):
         return timedelta(minutes=self.overdue_minutes)
 
 
-def read_settings() -> tuple[Settings, tuple[str, ...]]:
+def read_settings(*only: str) -> tuple[Settings, tuple[str, ...]]:
     """The settings, and a sentence for each bad value. Values are never quoted: an address may hold a password."""
     from airflow.configuration import conf
 
     given: dict[str, str | None] = {}
-    for name in Settings.model_fields:
+    for name in only or Settings.model_fields:
         try:
             given[name] = (conf.get(SECTION, name, fallback="") or "").strip()
         except configparser.InterpolationError:
@@ -133,7 +133,7 @@ def read_settings() -> tuple[Settings, tuple[str, ...]]:
     return _validated(tuple(given.items()))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _validated(given: tuple[tuple[str, str | None], ...]) -> tuple[Settings, tuple[str, ...]]:
     bad = {name: "in airflow.cfg, write % as %%" for name, value in given if value is None}
     try:
@@ -148,6 +148,11 @@ def _validated(given: tuple[tuple[str, str | None], ...]) -> tuple[Settings, tup
 
 def settings() -> Settings:
     return read_settings()[0]
+
+
+def policy_settings() -> Settings:
+    """Only those that the policy uses, since it runs at every parse and Airflow takes its time over each."""
+    return read_settings("policy", "operators", "unmeasured_tasks")[0]
 
 
 def default_text(name: str) -> str:

@@ -105,7 +105,7 @@ def test_a_locked_dag_shows_its_patch_and_is_not_changed(visit, file, ann):
 
 @pytest.mark.parametrize(
     ("dag_id", "said", "unsaid"),
-    [("shop_sales", "Nothing to add.", "can't"), ("weave_digest", "can't fully check this DAG's", "Nothing to add")],
+    [("shop_sales", "Nothing to add.", "can't"), ("scripts", "can't fully check this DAG's", "Nothing to add")],
 )
 def test_the_window_tells_a_dag_in_order_from_one_that_it_cannot_check(visit, shop, dag_id, said, unsaid):
     page = visit("ann", f"dags/{dag_id}/plugin/weave-dag")

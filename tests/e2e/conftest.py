@@ -35,7 +35,7 @@ def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
             "cluster_retry_seconds": 8,
             "scan_schedule": "none",
             "shard_size": 15,
-            "family_timeout_seconds": 30,
+            "family_timeout_seconds": 300,
             "fallback_users": "ann",
         },
     }

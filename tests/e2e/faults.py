@@ -11,6 +11,7 @@ def _misbehave(context):
     if conf.get("crash") == [ti.task_id, ti.map_index]:
         raise RuntimeError("planted")
     if conf.get("hang") == [ti.task_id, ti.map_index]:
+        context["task"].execution_timeout /= 60
         _silent_servers.append(socket.create_server(("127.0.0.1", 0)))
         os.environ["AIRFLOW__WEAVE__API_URL"] = f"http://127.0.0.1:{_silent_servers[0].getsockname()[1]}"
 

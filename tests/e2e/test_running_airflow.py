@@ -1,7 +1,9 @@
 import json
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import httpx
 import pytest
@@ -93,6 +95,7 @@ def test_a_hidden_failure_and_a_timeout_are_noticed_and_a_retry_is_not(airflow, 
     settle(airflow, ann)
     problems = [f for f in found(ann.get("/weave/report"), answer="problem") if f["dag_id"] in runs]
     assert [(f["rule"], f["dag_id"], f["task_id"]) for f in problems] == [
+        ("loads.partial", "tidy", None),
         ("runs.hidden_failure", "tidy", "work"),
         ("runs.failed", "timing_out", None),
     ]
@@ -196,6 +199,21 @@ def test_a_burst_of_requests_is_all_answered(ann):
     assert set(answers) == {200}
 
 
+def test_past_the_limit_of_waiting_requests_the_rest_are_refused_at_once(airflow, ann, postgres, metadata_database):
+    unlimited = {"limits": httpx.Limits(max_connections=None), "timeout": 120, "trust_env": False}
+    with (
+        httpx.Client(base_url=airflow.url, headers=ann.http.headers, **unlimited) as http,
+        ThreadPoolExecutor(110) as pool,
+    ):
+        with postgres.connect(metadata_database) as metadata, metadata.transaction():
+            metadata.execute("LOCK weave_message")
+            asked = [pool.submit(http.get, "/weave/messages") for _ in range(110)]
+            refused = [future.result() for future in islice(as_completed(asked, 100), 6)]
+            assert all("100 requests to Weave are waiting" in answer.text for answer in refused)
+            assert ann.get("/api/v2/dags")["dags"]
+        assert Counter(future.result().status_code for future in asked) == {200: 104, 429: 6}
+
+
 def test_bad_requests_are_refused_with_the_cause(ann):
     assert "limit of 262,144 bytes" in ann.http.post("/weave/read", json={"ids": ["x" * 300_000]}).text
     assert ann.http.post("/weave/read", content=iter([b"{}"])).status_code == 411
@@ -232,7 +250,7 @@ def test_a_scan_judges_sql_and_order_across_shards_as_one_process_does(airflow, 
     assert Shard(0, 2).holds("sql_reader") != Shard(0, 2).holds("sql_source")
     assert ann.run("weave") == "success"
     report = ann.get("/weave/report")
-    problems = [f for f in found(report, answer="problem") if not f["rule"].startswith("runs.")]
+    problems = [f for f in found(report, answer="problem") if f["rule"].startswith(("config.", "order."))]
     assert [(f["rule"], f["dag_id"], f["task_id"]) for f in problems] == [
         ("config.sql", "sql_reader", "long"),
         ("order.missing", "sql_reader", "report"),
@@ -267,6 +285,7 @@ def test_when_a_shards_tables_are_not_found_nothing_is_ticked_or_cleared(airflow
 def test_a_family_that_fails_is_unchecked_and_its_old_problems_stay(airflow, ann, fault):
     [problem] = fail_and_be_told(airflow, ann, "nightly")["findings"]
     shard = next(Shard(number, 2) for number in (0, 1) if Shard(number, 2).holds("nightly"))
+    assert ann.get("/api/v2/dags/weave/tasks/check_runs")["execution_timeout"]["seconds"] == 300
     ann.run("weave", **{fault: ["check_runs", shard.number]})
     report = ann.get("/weave/report")
     assert found(report, id=problem["id"])

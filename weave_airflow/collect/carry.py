@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from weave_airflow.collect.live import read_works
@@ -33,5 +34,10 @@ def carried(stored: Mapping[str, Any]) -> str | None:
 
 
 def _as_dict(value: Any) -> dict[str, Any]:
-    said = ((field, getattr(value, field.name)) for field in fields(value))
-    return {field.name: part for field, part in said if field.name == "kind" or part not in (field.default, {})}
+    return {name: part for name, unsaid in _unsaid(type(value)) if (part := getattr(value, name)) not in unsaid}
+
+
+@cache
+def _unsaid(kind: Any) -> tuple[tuple[str, tuple[object, ...]], ...]:
+    """Each field, with the values that need not be written."""
+    return tuple((field.name, () if field.name == "kind" else (field.default, {})) for field in fields(kind))

@@ -37,11 +37,11 @@ _NO_TABLES = frozenset(
 
 def read_work(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> Work:
     """Of one task, or of one instance of a mapped task."""
-    read = _Reader(fields)
+    read, described = _Reader(fields), fields.get(OWN_MAP)
     for name in fields.classes:
         if name in own_maps:
             return read.work(read.mapped(own_maps[name]), described=True)
-        if isinstance(described := fields.get(OWN_MAP), dict):
+        if isinstance(described, dict):
             return replace(read.work(read.own(described), described=True), is_load="load" in described)
         if name in _STOCK:
             return read.work(*_STOCK[name](read))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 
 from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_TOKEN
 from fastapi import FastAPI, Request, Response
@@ -16,9 +17,11 @@ from weave_airflow.store.state import NotMigratedError
 PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024
 MOST_PUBLISHED_BYTES = 128 * 1024 * 1024
+MOST_WAITING = 100
 
 # Weave's routes share the threads and the database connections of Airflow's own, and must leave them most.
 _turns = asyncio.Semaphore(4)
+_places = asyncio.Semaphore(4 + MOST_WAITING)
 
 # The generated documentation routes would answer anyone.
 app = FastAPI(title="Weave", openapi_url=None)
@@ -31,7 +34,7 @@ app.include_router(internal_routes.router, prefix="/internal")
 
 @app.middleware("http")
 async def keep_within_limits(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    limit = MOST_PUBLISHED_BYTES if request.url.path.endswith("/internal/publish") else MOST_BYTES
+    limit = MOST_PUBLISHED_BYTES if request.url.path.endswith(("/internal/publish", "/internal/parses")) else MOST_BYTES
     if "transfer-encoding" in request.headers:
         return JSONResponse({"detail": "Send the body with a Content-Length."}, 411)
     if int(request.headers.get("content-length", 0)) > limit:
@@ -41,7 +44,12 @@ async def keep_within_limits(request: Request, call_next: Callable[[Request], Aw
     # The Sync Dependencies routes wait on another process, and keep a limit of their own.
     if limit == MOST_BYTES and "/page/sync" not in request.url.path:
         await request.body()  # a slow sender must not hold a turn
-        async with _turns:
+        # Weave's own tasks are few, and wait. Its callback has a limit of its own.
+        is_own = "/internal/" in request.url.path
+        if _places.locked() and not is_own:
+            detail = f"{MOST_WAITING} requests to Weave are waiting already. Try again in a moment."
+            return JSONResponse({"detail": detail}, 429, {"Retry-After": "1"})
+        async with nullcontext() if is_own else _places, _turns:
             return await call_next(request)
     return await call_next(request)
 

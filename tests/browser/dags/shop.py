@@ -1,6 +1,7 @@
 """Faults for the page to show, with HTML wherever a user's text can reach it."""
 
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
+from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG
 
 
@@ -27,3 +28,7 @@ with DAG("shop_never_run"):
 
 with DAG("waiting"):
     sql("read", "SELECT id FROM shop_late")
+
+with DAG("scripts"):
+    for name in ("fetch", "store"):
+        BashOperator(task_id=name, bash_command="true")
