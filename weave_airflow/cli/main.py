@@ -150,6 +150,11 @@ COMMANDS = (
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    args = new_parser().parse_args(argv)
+    args.func(args)
+
+
+def new_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="weave", description=_ABOUT)
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for command in COMMANDS:
@@ -157,8 +162,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         for flag, options in command.arguments.items():
             subparser.add_argument(flag, **options)
         subparser.set_defaults(func=partial(_run, command))
-    args = parser.parse_args(argv)
-    args.func(args)
+    return parser
 
 
 def airflow_commands() -> list[Any]:
