@@ -12,6 +12,7 @@ from pathlib import Path
 import sqlglot
 from airflow.dag_processing.dagbag import DagBag
 
+from benchmarks.estate import statements
 from weave_airflow.analysis.sql.script import read_script
 from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.collect import templates
@@ -27,18 +28,6 @@ with DAG({dag_id!r}):
     for before, after in zip(tasks, tasks[1:-1]):
         before >> after
 """
-
-
-def statements(dag: int, task: int) -> list[str]:
-    """Every task's are its own, and one task in four has a template."""
-    day = "{{ ds }}" if task % 4 == 0 else "2026-01-01"
-    return [
-        f"TRUNCATE mart.t_{dag}_{task + 1}",
-        f"INSERT INTO mart.t_{dag}_{task + 1} (region, product, total, orders) "
-        f"WITH recent AS (SELECT * FROM mart.t_{dag}_{task} WHERE day >= '{day}' AND status <> 'void') "
-        "SELECT c.region, r.product, sum(r.amount * coalesce(r.rate, 1)), count(DISTINCT r.order_id) "
-        "FROM recent r LEFT JOIN ref.customers c ON c.id = r.customer_id GROUP BY 1, 2 HAVING count(*) > 1",
-    ]
 
 
 def seconds(work: Callable[[], object]) -> float:

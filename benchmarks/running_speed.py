@@ -1,0 +1,115 @@
+"""The large deployment under a real scheduler and API server: the `weave` DAG's tasks, and a burst of run ends."""
+
+import argparse
+import shutil
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+from sqlalchemy import text
+
+from benchmarks.estate import Estate, dag_id_of
+from tests.support.homes import ROOT
+from tests.support.servers import Postgres
+from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.demo.local_airflow import Visitor
+from weave_airflow.protocol import SECRET_HEADER, SECRET_VARIABLE
+
+BURST = 200
+# Added to weave.py. Airflow gives each task a process of its own.
+GAUGE = """
+def peak(context):
+    import os
+    kilobytes = next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line)
+    with open(os.environ["AIRFLOW_HOME"] + "/peaks", "a") as file:
+        print(context["ti"].task_id, kilobytes, file=file)
+
+for each in plan.dag.tasks:
+    if hasattr(each, "partial_kwargs"):
+        each.partial_kwargs["on_success_callback"] = [peak]
+    else:
+        each.on_success_callback = [peak]
+"""
+FAIL_NOW = """
+INSERT INTO dag_run (dag_id, run_id, run_type, state, run_after, start_date, end_date, triggering_user_name)
+SELECT dag_id, 'burst', 'manual', 'failed', now(), now(), now(), 'admin' FROM dag
+WHERE bundle_name = 'tests' ORDER BY dag_id LIMIT {runs}
+"""
+
+
+def scan_twice(estate: Estate, admin: Visitor) -> None:
+    for name in ("first", "second"):
+        started, run_id = time.perf_counter(), admin.trigger("weave")
+        path = f"/api/v2/dags/weave/dagRuns/{run_id}"
+        estate.airflow.wait_for("the scan", lambda path=path: admin.get(path)["end_date"], 1800)
+        print(f"the {name} run of the weave DAG, {estate.dags:,} DAGs: {time.perf_counter() - started:.0f} s")
+        assert {each["state"] for each in admin.get(f"{path}/taskInstances")["task_instances"]} == {"success"}
+    peaks = defaultdict(list)
+    for task_id, kilobytes in map(str.split, (estate.airflow.home / "peaks").read_text().splitlines()):
+        peaks[task_id].append(int(kilobytes) // 1024)
+    print("  peak MB of each task:", ", ".join(f"{name} {max(its)}" for name, its in peaks.items()) + "; target 500")
+
+
+def burst(estate: Estate, admin: Visitor) -> None:
+    runs = min(BURST, estate.dags)
+
+    def airflows_own() -> float:
+        started = time.perf_counter()
+        admin.get("/api/v2/dags/dag_0000")
+        time.sleep(0.05)
+        return time.perf_counter() - started - 0.05
+
+    def told() -> int:
+        with estate.engine.connect() as connection:
+            return connection.scalar(text("SELECT count(*) FROM weave_message WHERE run_id = 'burst'"))
+
+    admin.http.post("/api/v2/variables", json={"key": SECRET_VARIABLE, "value": "s"})
+    admin.http.patch(f"/api/v2/variables/{SECRET_VARIABLE}", json={"key": SECRET_VARIABLE, "value": "s"})
+    idle = [airflows_own() for _ in range(50)]
+    estate.execute(FAIL_NOW.format(runs=runs))
+    options = {"headers": {SECRET_HEADER: "s"}, "limits": httpx.Limits(max_connections=None), "trust_env": False}
+    with httpx.Client(base_url=estate.airflow.url, timeout=60, **options) as http, ThreadPoolExecutor(runs) as pool:
+        started, busy = time.perf_counter(), []
+        calls = [
+            pool.submit(http.post, "/weave/internal/run-ended", json={"dag_id": dag_id_of(number), "run_id": "burst"})
+            for number in range(runs)
+        ]
+        while told() < runs and time.perf_counter() - started < 300:
+            busy.append(airflows_own())
+        print(f"{runs} runs ending together: {told()} messages in {time.perf_counter() - started:.0f} s")
+        answers = [call.result().raise_for_status().elapsed.total_seconds() for call in calls]
+    usual, meanwhile = statistics.median(idle), statistics.median(busy)
+    print(f"  the slowest callback was answered in {max(answers):.1f} s")
+    print(
+        f"  Airflow's own API meanwhile: {meanwhile / usual:.1f} x its idle time "
+        f"({meanwhile * 1000:.0f} ms, {usual * 1000:.0f} ms; at worst {max(busy) * 1000:.0f} ms)"
+    )
+
+
+def main(dags: int) -> None:
+    with Postgres() as postgres, tempfile.TemporaryDirectory() as home, quiet_airflow():
+        estate = Estate.build(postgres, Path(home), dags)
+        estate.add_measurements()
+        airflow = estate.airflow
+        with Path(shutil.copy(ROOT / "dags" / "weave.py", airflow.dags)).open("a") as file:
+            file.write(GAUGE)
+        airflow.env["AIRFLOW__CORE__PARALLELISM"] = "2"
+        airflow.run("dags", "reserialize")
+        try:
+            # A DAG processor would find that the DAGs have no files.
+            airflow.start("api-server", "scheduler")
+            admin = airflow.sign_in("admin")
+            scan_twice(estate, admin)
+            burst(estate, admin)
+        finally:
+            airflow.stop()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dags", type=int, default=1000)
+    main(parser.parse_args().dags)
