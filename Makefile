@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test bench lint docs pins ui
+.PHONY: setup demo test test-distributed test-install bench lint docs pins ui
 
 setup: .venv/installed
 
@@ -16,7 +16,13 @@ demo: setup
 	$(BIN)/weave demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-distributed: setup
+	$(BIN)/pytest tests/distributed $(ARGS)
+
+test-install: setup
+	$(BIN)/pytest tests/installed $(ARGS)
 
 bench: setup
 	home=$$(mktemp -d) && trap 'rm -rf "$$home"' EXIT && for benchmark in benchmarks/*_speed.py; do \

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import mysql.connector
@@ -44,13 +44,19 @@ class Postgres:
         self._folder, self._user = server_folder("weave-pg-")
         self.port = free_port()
         self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=200"
-        self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
+        self.start()
         return self
 
     def __exit__(self, *error):
-        self._run("pg_ctl", "stop", "--mode=immediate")
+        self.crash()
         shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=200"
+        self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "--mode=immediate")
 
     def _run(self, name, *arguments):
         command = [self._bin / name, "-D", self._folder / "data", *arguments]
@@ -105,3 +111,15 @@ class MariaDB:
         with self.connect() as connection:
             connection.cursor().execute(f"CREATE DATABASE {name}")
         return name
+
+
+@contextmanager
+def redis(folder):
+    """Yields its address."""
+    port = free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
+        try:
+            yield f"redis://127.0.0.1:{port}/0"
+        finally:
+            server.kill()

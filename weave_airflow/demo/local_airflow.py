@@ -88,17 +88,17 @@ class LocalAirflow:
     def run(self, *arguments: str) -> None:
         """Runs an `airflow` command to its end."""
         name = arguments[0]
-        self._spawn(name, *arguments[1:])
+        self.spawn(name, *arguments[1:])
         if self._processes[name].wait():
             raise LocalAirflowError(f"`airflow {' '.join(arguments[:2])}` failed. See {self.log(name)}.")
         del self._processes[name]
 
     def start(self, *components: str) -> None:
         for name in components or _COMPONENTS:
-            self._spawn(name, *_COMPONENTS[name])
+            self.spawn(name, *_COMPONENTS[name])
         self.wait_for("the API server to answer", self._answers)
 
-    def _spawn(self, name: str, *arguments: str) -> None:
+    def spawn(self, name: str, *arguments: str) -> None:
         with self.log(name).open("ab") as log:
             self._processes[name] = subprocess.Popen(
                 [sys.executable, "-m", "airflow", name, *arguments],
