@@ -1,4 +1,4 @@
-"""The manual's examples. Those of allocation are run beside its other tests, and the README's by `make test-install`."""
+"""The manual's examples. The allocation tests run those of allocation, and `make test-install` the README's."""
 
 import configparser
 import json

@@ -34,7 +34,7 @@ def carried(stored: Mapping[str, Any]) -> str | None:
 
 
 def _as_dict(value: Any) -> dict[str, Any]:
-    return {name: part for name, unsaid in _unsaid(type(value)) if (part := getattr(value, name)) not in unsaid}
+    return {name: part for name, unsaid in _unsaid(value.__class__) if (part := getattr(value, name)) not in unsaid}
 
 
 @cache
