@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 .PHONY: setup demo test test-distributed test-install bench lint docs pins ui
 
+# Compiled here for where Python is told to write no bytecode: each of Airflow's tasks is a new process.
 setup: .venv/installed
+	@$(BIN)/python -m compileall -q weave_airflow
 
 .venv/installed: pyproject.toml requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "Weave needs Python 3.11 or later. Try: make PYTHON=python3.12")'

@@ -51,7 +51,7 @@ def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
     command(airflow, "python", HERE / "make_users.py", airflow.password)
     try:
         airflow.start()
-        airflow.sign_in("ann").wait_for_dags("weave", "nightly", "impostor", "sql_reader", "twice")
+        airflow.sign_in("ann").wait_for_dags("weave", "nightly", "impostor", "sql_reader")
         yield airflow
     finally:
         airflow.stop()

@@ -246,7 +246,19 @@ def test_a_scan_is_mapped_over_shards_and_shows_no_other_dag(airflow, ann):
     assert ann.get("/weave/report")["notices"] == []
 
 
-def test_a_scan_judges_sql_and_order_across_shards_as_one_process_does(airflow, ann):
+@pytest.fixture
+def one_id_in_two_files(airflow, ann):
+    """Only for as long as it is needed, since each scan imports both files."""
+    files = [airflow.dags / f"twice_{number}.py" for number in (1, 2)]
+    for file in files:
+        file.write_text('from airflow.sdk import DAG\nprint("twice")\ndag = DAG("twice")\n')
+    ann.wait_for_dags("twice")
+    yield
+    for file in files:
+        file.unlink()
+
+
+def test_a_scan_judges_sql_and_order_across_shards_as_one_process_does(airflow, ann, one_id_in_two_files):
     assert Shard(0, 2).holds("sql_reader") != Shard(0, 2).holds("sql_source")
     assert ann.run("weave") == "success"
     report = ann.get("/weave/report")
