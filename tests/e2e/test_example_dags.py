@@ -66,11 +66,14 @@ def test_airflows_examples_are_all_accounted_for_and_unchanged(tmp_path):
 
     report = weave_json(airflow, "scan", status=1)
     summary = report["summary"]
-    assert summary["total"] == sum(1 + len(definition["tasks"]) for _, _, definition in again.values())
+    # One of the provider's examples needs a later Airflow.
+    broken = sorted(file for (file,) in query(airflow, "SELECT filename FROM import_error"))
+    assert sorted(f["evidence"]["file"] for f in found(report, rule="config.import")) == broken
+    assert summary["total"] == len(broken) + sum(1 + len(definition["tasks"]) for _, _, definition in again.values())
     assert summary["checked"] + summary["unchecked"] + summary["no_rule"] == summary["total"]
     assert [
         f for f in report["findings"] if "crash" in f["message"] or "timetable" in f["message"].partition("—")[2]
     ] == []
-    assert [(f["dag_id"], f["rule"]) for f in found(report, answer="problem")] == [
+    assert [(f["dag_id"], f["rule"]) for f in found(report, answer="problem") if f["dag_id"]] == [
         ("example_failed_dag", "runs.failed")
     ]

@@ -26,7 +26,7 @@ def program(name, *folders):
     if found is None:
         reason = f"the program {name} is not installed (.ci/run installs it)"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-    return Path(found).resolve()
+    return Path(found)
 
 
 def server_folder(prefix):
@@ -40,7 +40,8 @@ def server_folder(prefix):
 
 class Postgres:
     def __enter__(self):
-        self._bin = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)).parent
+        initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+        self._bin = initdb.resolve().parent
         self._folder, self._user = server_folder("weave-pg-")
         self.port = free_port()
         self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
