@@ -1,7 +1,6 @@
 import configparser
-from contextlib import suppress
+from contextlib import closing, suppress
 
-import httpx
 import psutil
 
 from tests.support.homes import found, weave_json
@@ -74,7 +73,7 @@ def test_a_scan_is_stored_whole_after_the_database_restarts_while_it_is_publishe
     waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%weave_table_use%'"
     last_held = cluster.gates / "check_schedule.0.closed"
     last_held.touch()  # so that the publishing which is caught is that of the other families
-    with metadata.connect() as holder, metadata.connect() as watcher:
+    with closing(metadata.connect()) as holder, metadata.connect() as watcher:
         before = watcher.execute(dates).fetchall()
         # Publishing comes to this table after it has written outcomes.
         holder.execute("BEGIN; LOCK weave_table_use IN SHARE MODE")
@@ -90,7 +89,7 @@ def test_a_scan_is_stored_whole_after_the_database_restarts_while_it_is_publishe
     airflow.start("scheduler", "dag-processor")
 
     def stored():
-        with suppress(httpx.HTTPStatusError), metadata.connect() as connection:
+        with metadata.connect() as connection:
             after = connection.execute(dates).fetchall()
             return after != before and after
 

@@ -48,7 +48,7 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'noticed the task "load_invoices" in "vendor_invoices": It failed',
         r'noticed the task "by_region" in "margin_report": .* no such column: region',
         r'noticed the task "price_list" in "margin_report": It reads "unit_costs", and can run before',
-        r'noticed the task "load_hours" in "cost_model": "hours" held 250 rows .* "cost_model/product_costs" reads',
+        r'noticed the task "load_hours" in "cost_model": "hours" held 250 rows .* "cost_model/product_costs" .* read',
         r'noticed the task "load_ledger" in "cost_model": "cost_centre" was empty in 100% of the rows',
         r'noticed the task "site_costs" in "cost_model": The values of "amount" .* the shift score is',
         r'noticed the task "spread_overheads" in "next_years_model": It has no split value',

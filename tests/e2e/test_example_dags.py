@@ -75,5 +75,7 @@ def test_airflows_examples_are_all_accounted_for_and_unchanged(tmp_path):
         f for f in report["findings"] if "crash" in f["message"] or "timetable" in f["message"].partition("—")[2]
     ] == []
     assert [(f["dag_id"], f["rule"]) for f in found(report, answer="problem") if f["dag_id"]] == [
-        ("example_failed_dag", "runs.failed")
+        # It waits for a task group that its parent does not have.
+        ("example_external_task_marker_child", "config.reference"),
+        ("example_failed_dag", "runs.failed"),
     ]
