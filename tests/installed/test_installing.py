@@ -74,12 +74,12 @@ def test_it_installs_beside_airflow_runs_its_demo_and_leaves_airflow_working(sou
         return run(programs / name, *arguments, cwd=tmp_path, env=env)
 
     run(*UV, "venv", "--python", sys.executable, programs.parent, cwd=tmp_path)
-    pip("install", "--constraint", ROOT / "requirements.txt", "apache-airflow")
+    pip("install", "--compile-bytecode", "--constraint", ROOT / "requirements.txt", "apache-airflow")
     (airflow.dags / "sales.py").write_text(USERS_DAG)
     use("airflow", "db", "migrate")
     before = set(pip("freeze").splitlines())
 
-    pip("install", wheel if source == "wheel" else f"git+{clone.as_uri()}")
+    pip("install", "--compile-bytecode", wheel if source == "wheel" else f"git+{clone.as_uri()}")
     assert before < set(pip("freeze").splitlines())
     [installed] = programs.parent.glob("lib/*/site-packages")
     with ZipFile(wheel) as built:
