@@ -105,9 +105,9 @@ def measure(estate: Estate, work: Callable[..., None], *arguments: int) -> Count
     return counted
 
 
-def compare(large: Estate, small: Estate) -> None:
+def compare(large: Estate, small: Estate, rounds: int) -> None:
     taken: dict[tuple[str, int], list[Counter[str]]] = defaultdict(list)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for estate in (small, large):
             taken["floor", estate.dags].append(measure(estate, floor))
             estate.execute(EMPTY, "VACUUM ANALYZE")
@@ -139,11 +139,11 @@ def main(dags: int) -> None:
         scan_once = measure(estates[1], scan)  # pays for the imports
         assert scan_once["warehouse"]
         print(f"{dags:,} DAGs:")
-        compare(*estates)
+        compare(*estates, ROUNDS)
         for estate in estates:
             estate.add_measurements()
         print("The same, with a measurement for every SQL task in every run:")
-        compare(*estates)
+        compare(*estates, 1)
 
 
 if __name__ == "__main__":

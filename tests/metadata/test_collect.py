@@ -141,7 +141,7 @@ def test_shards_and_pages_hold_each_dag_once_with_no_query_per_dag(engine, sessi
     snapshot(session, dag_ids, datetime.now(UTC))
     assert len(queries) == 2 * for_one
 
-    monkeypatch.setattr(scan, "PAGE_SIZE", 2)
+    monkeypatch.setattr(scan, "PAGE_SIZE_WITH_RUNS", 2)
     seen = []
     for number in range(3):
         after = ""

@@ -12,6 +12,7 @@ from weave_airflow.model.tables import Database, Table
 
 TEMPORARY = "(temporary)"
 CREATES = (Action.CREATE, Action.CREATE_FILLED, Action.CREATE_VIEW)
+_TEMPORARY_SCHEMAS = {"postgres": "pg_temp", "sqlite": "temp"}
 _PORTS = {"postgres": 5432, "mysql": 3306, "redshift": 5439, "tsql": 1433}
 _URI_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"} | {
     name: name for name in ("postgres", "mysql", "redshift", "bigquery", "snowflake", "trino")
@@ -54,17 +55,18 @@ class Session:
         self._made: set[Table] = set()
         # A bare name that could be in any of several schemas.
         self.ambiguous: str | None = None
+        self._resolved: dict[tuple[str, str, str], Table] = {}
 
     def candidates(self, name: Name) -> list[Table]:
         database = self.database
         catalog, schema, table = name.catalog, name.schema, name.name
         if database.ignores_case:
             schema, table = schema.lower(), table.lower()
-        temporary = Table(database.server, "", TEMPORARY, table)
-        if schema == {"postgres": "pg_temp", "sqlite": "temp"}.get(database.dialect or ""):
-            return [temporary]
-        if not schema and temporary in self._made:
-            return [temporary]
+        is_named_temporary = schema == _TEMPORARY_SCHEMAS.get(database.dialect or "")
+        if is_named_temporary or not schema:
+            temporary = Table(database.server, "", TEMPORARY, table)
+            if is_named_temporary or temporary in self._made:
+                return [temporary]
         assumed = (not schema and database.path_assumed) or (
             database.dialect not in ("postgres", "mysql", "sqlite") and not (catalog or database.catalog)
         )
@@ -72,6 +74,12 @@ class Session:
         return [Table(database.server, catalog or database.catalog, each, table, assumed) for each in schemas]
 
     def resolve(self, name: Name) -> Table:
+        key = (name.catalog, name.schema, name.name)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(name)
+        return self._resolved[key]
+
+    def _resolve(self, name: Name) -> Table:
         candidates = self.candidates(name)
         for table in candidates if len(candidates) > 1 else ():
             exists = table in self._made or self._exists(table)
@@ -99,7 +107,11 @@ class Session:
                 self._made.add(table)
             elif effect.action in (Action.DROP, Action.RENAME):
                 self._made.discard(table)
+            if effect.action in (*CREATES, Action.DROP, Action.RENAME):
+                self._resolved.clear()
             tables.append((table, renamed))
+        if statement.catalog or statement.search_path is not None:
+            self._resolved.clear()
         if statement.catalog:
             self.database = replace(self.database, catalog=statement.catalog)
         if statement.search_path is not None:

@@ -61,7 +61,7 @@ def _started(session: Session, dag_ids: Collection[str], now: datetime) -> dict[
     )
     wanted = or_(ranked.c.place <= RECENT_RUNS, and_(ranked.c.end_date.is_(None), ranked.c.state == "running"))
     runs: dict[str, list[Started]] = defaultdict(list)
-    for row in session.execute(select(ranked).where(wanted).order_by(ranked.c.run_after)):
+    for row in session.connection().execute(select(ranked).where(wanted).order_by(ranked.c.run_after)).all():
         start = row.start_date or row.queued_at or row.run_after
         end = None if row.state in ("queued", "running") else max(row.end_date or start, start)
         runs[row.dag_id].append(

@@ -175,9 +175,12 @@ class _TaskCompiler:
 
     def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:
         for name in dict.fromkeys(needed):
+            if self._stand_ins.future(name) is Future.AS_IT_IS and self._link.exists(self._session.resolve(name)):
+                continue
             parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
             self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
-        if all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects) and not statement.reads:
+        only_names = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
+        if (only_names or statement.text[:8].upper() == "TRUNCATE") and not statement.reads:
             return
         probes = self._parses.probes(statement.text, self._dialect)
         for query in filter(None, (probes.target, probes.source, *probes.others)):

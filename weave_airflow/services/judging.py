@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -101,7 +102,11 @@ def bench(
     fetch: Callable[[str], Dag | None] = lambda dag_id: None, *, offline: bool = False, dialect: str | None = None
 ) -> Iterator[Bench]:
     warehouses = Warehouses(settings().connections, offline=offline, dialect=dialect)
+    # A scan keeps millions of small values, and by default a fifth of its time goes on searching them for garbage.
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
     try:
         yield Bench(warehouses, fetch)
     finally:
+        gc.set_threshold(*usual)
         warehouses.close()

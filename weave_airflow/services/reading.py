@@ -29,7 +29,7 @@ from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.link import Link
 
 _PLACEHOLDER = re.compile(r"%%|%(?:\(\w+\))?s")
-_SPACES = re.compile(r"""('[^']*'|"[^"]*")|\s+""")
+_SPACES = re.compile(r"""('[^']*'|"[^"]*")|\s{2,}|[^\S ]""")
 _NO_DIALECT = "it names no connection that Weave can see, so its dialect is not known"
 _SECRET = "it uses a secret outside a string, and Weave does not put secrets in SQL"
 

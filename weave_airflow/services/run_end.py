@@ -22,7 +22,7 @@ from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.model.snapshot import RECENT_DAYS, Context, Ending
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.services import alerts
-from weave_airflow.services.scan import PAGE_SIZE
+from weave_airflow.services.scan import PAGE_SIZE_WITH_RUNS
 from weave_airflow.settings import settings
 from weave_airflow.store import findings, messages, read_marks, snoozes
 from weave_airflow.store.state import installed_at
@@ -40,8 +40,9 @@ def catch_up(session: Session) -> None:
     """Evaluates the runs whose callbacks never arrived. Runs from before Weave tell nobody."""
     since = max(installed_at(session), datetime.now(UTC) - timedelta(days=RECENT_DAYS))
     by_dag = [list(ends) for _, ends in groupby(recent_run_ends(session, since), lambda end: end.dag_id)]
-    for start in range(0, len(by_dag), PAGE_SIZE):
-        _evaluate(session, _not_evaluated(session, [end for ends in by_dag[start : start + PAGE_SIZE] for end in ends]))
+    for start in range(0, len(by_dag), PAGE_SIZE_WITH_RUNS):
+        page = by_dag[start : start + PAGE_SIZE_WITH_RUNS]
+        _evaluate(session, _not_evaluated(session, [end for ends in page for end in ends]))
 
 
 def _not_evaluated(session: Session, ends: Sequence[RunEnd]) -> list[RunEnd]:

@@ -31,6 +31,8 @@ from weave_airflow.settings import settings
 from weave_airflow.store import findings, parses, retention
 
 PAGE_SIZE = 100
+# With a hundred runs of measurements, one DAG takes megabytes of the API server's memory.
+PAGE_SIZE_WITH_RUNS = 20
 # Airflow's default [core] max_map_length is 1,024.
 MOST_SHARDS = 256
 
@@ -46,9 +48,9 @@ def snapshot_page(
 ) -> SnapshotPage:
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
-    page = left[:PAGE_SIZE]
+    page = left[: PAGE_SIZE_WITH_RUNS if runs else PAGE_SIZE]
     dags = snapshot(session, page, now, runs=runs, schedules=schedules)
-    next_after = page[-1] if len(left) > PAGE_SIZE else None
+    next_after = page[-1] if len(left) > len(page) else None
     return SnapshotPage(now, dags, next_after, parses.load(session, page) if parsed else {})
 
 
