@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 from tests.support.servers import Postgres
 from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.operators import AllocationSplitOperator
 
 ROUNDS = 5
 DEPARTMENTS, PRODUCTS = 1000, 4
@@ -34,8 +35,6 @@ print(next(line.split()[1] for line in Path("/proc/self/status").read_text().spl
 
 
 def allocate(source_filter: str | None = None) -> None:
-    from weave_airflow.operators import AllocationSplitOperator
-
     AllocationSplitOperator(
         task_id="spread",
         conn_id="wh",

@@ -21,6 +21,7 @@ import pandas as pd
 from benchmarks.environments import python_with
 from tests.support.servers import Postgres
 from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.operators import KeyedLoadOperator
 
 ROUNDS = 5
 # Of each hundred rows, one is deleted and three are updated, and one more is new.
@@ -57,8 +58,6 @@ print(time.perf_counter() - started)
 
 
 def load(source: Any) -> None:
-    from weave_airflow.operators import KeyedLoadOperator
-
     ti = SimpleNamespace(dag_id="d", task_id="load", run_id="r", map_index=-1, xcom_push=lambda *_, **__: None)
     operator = KeyedLoadOperator(task_id="load", conn_id="wh", target_table="target", source=source, primary_key=["id"])
     operator.execute({"ti": ti, "dag_run": SimpleNamespace(conf={}), "dag": SimpleNamespace(task_dict={})})
@@ -99,7 +98,11 @@ def compare(server: Postgres, folder: Path, rows: int) -> None:
             frame = pd.DataFrame(found.fetchall(), columns=[column.name for column in found.description])
             frame.to_parquet(file)
         command = [python_with("dlt", folder), "-c", DLT, url, folder, *files]
-        silent = os.environ | {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": str(folder)}
+        silent = os.environ | {
+            "RUNTIME__DLTHUB_TELEMETRY": "false",
+            "RUNTIME__LOG_LEVEL": "ERROR",
+            "DLT_DATA_DIR": str(folder),
+        }
         ratio, theirs, ours = medians(
             [
                 (float(subprocess.check_output(command, env=silent, cwd=folder)), seconds(lambda: load(lambda: frame)))
