@@ -16,7 +16,7 @@ from weave_airflow.checks.rule import Family
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.model.message import Message, MessageKind
 from weave_airflow.model.snapshot import Context
-from weave_airflow.store import findings, messages, read_marks, retention, tables
+from weave_airflow.store import findings, mending, messages, read_marks, retention, tables
 from weave_airflow.store.manager import WeaveDBManager
 from weave_airflow.store.state import NotMigratedError, require_migrated
 
@@ -72,6 +72,15 @@ def test_a_finding_has_first_seen_last_seen_and_resolved(session):
     findings.publish(session, [outcome(MENDED, 120)])
     assert problems(session) == []
     assert session.scalar(select(tables.finding.c.resolved_at).where(tables.finding.c.id == problem.id)) == at(120)
+
+
+def test_a_problem_that_was_closed_ahead_of_a_scan_returns_if_that_scan_still_finds_it(session):
+    findings.publish(session, [outcome(BROKEN, 0)])
+    [problem] = problems(session)
+    mending.resolve(session, [problem.id], at(1))
+    assert problems(session) == []
+    findings.publish(session, [outcome(BROKEN, 60)])
+    assert [each.id for each in problems(session)] == [problem.id]
 
 
 def test_publishing_again_changes_nothing(session):
