@@ -41,13 +41,11 @@ WHERE bundle_name = 'tests' ORDER BY dag_id LIMIT {runs}
 """
 
 
-def scan_twice(estate: Estate, admin: Visitor) -> None:
-    for name in ("first", "second"):
-        started, run_id = time.perf_counter(), admin.trigger("weave")
-        path = f"/api/v2/dags/weave/dagRuns/{run_id}"
-        estate.airflow.wait_for("the scan", lambda path=path: admin.get(path)["end_date"], 1800)
-        print(f"the {name} run of the weave DAG, {estate.dags:,} DAGs: {time.perf_counter() - started:.0f} s")
-        assert {each["state"] for each in admin.get(f"{path}/taskInstances")["task_instances"]} == {"success"}
+def scan(estate: Estate, admin: Visitor) -> None:
+    started, path = time.perf_counter(), f"/api/v2/dags/weave/dagRuns/{admin.trigger('weave')}"
+    estate.airflow.wait_for("the scan", lambda: admin.get(path)["end_date"], 1800)
+    print(f"the first run of the weave DAG, {estate.dags:,} DAGs: {time.perf_counter() - started:.0f} s")
+    assert {each["state"] for each in admin.get(f"{path}/taskInstances")["task_instances"]} == {"success"}
     peaks = defaultdict(list)
     for task_id, kilobytes in map(str.split, (estate.airflow.home / "peaks").read_text().splitlines()):
         peaks[task_id].append(int(kilobytes) // 1024)
@@ -59,7 +57,7 @@ def burst(estate: Estate, admin: Visitor) -> None:
 
     def airflows_own() -> float:
         started = time.perf_counter()
-        admin.get("/api/v2/dags/dag_0000")
+        admin.get("/api/v2/pools")
         time.sleep(0.05)
         return time.perf_counter() - started - 0.05
 
@@ -67,8 +65,7 @@ def burst(estate: Estate, admin: Visitor) -> None:
         with estate.engine.connect() as connection:
             return connection.scalar(text("SELECT count(*) FROM weave_message WHERE run_id = 'burst'"))
 
-    admin.http.post("/api/v2/variables", json={"key": SECRET_VARIABLE, "value": "s"})
-    admin.http.patch(f"/api/v2/variables/{SECRET_VARIABLE}", json={"key": SECRET_VARIABLE, "value": "s"})
+    admin.http.post("/api/v2/variables", json={"key": SECRET_VARIABLE, "value": "s"}).raise_for_status()
     idle = [airflows_own() for _ in range(50)]
     estate.execute(FAIL_NOW.format(runs=runs))
     options = {"headers": {SECRET_HEADER: "s"}, "limits": httpx.Limits(max_connections=None), "trust_env": False}
@@ -103,7 +100,7 @@ def main(dags: int) -> None:
             # A DAG processor would find that the DAGs have no files.
             airflow.start("api-server", "scheduler")
             admin = airflow.sign_in("admin")
-            scan_twice(estate, admin)
+            scan(estate, admin)
             burst(estate, admin)
         finally:
             airflow.stop()

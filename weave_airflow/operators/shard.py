@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,7 @@ class ShardOperator(OwnOperator):
         while after is not None:
             page = server.get("/internal/snapshot", SnapshotPage, after=after, **wanted, **self.shard)
             yield page
+            gc.collect(0)  # each answer's bytes are in a cycle, and a scan seldom collects
             after, seen = page.next_after, seen + len(page.dags)
             self.log.info("DAGs done so far: %d", seen)
 
