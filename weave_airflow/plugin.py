@@ -27,10 +27,12 @@ class LazyApp:
         await self._app(scope, receive, send)
 
 
-def _icon(colour: str) -> str:
+def _icon() -> str:
+    """Dark threads with a light edge, since Airflow puts one icon on both light and dark buttons."""
     threads = "M3 8.5h9M19 8.5h2M3 15.5h2M12 15.5h9M8.5 3v2M8.5 12v9M15.5 3v9M15.5 19v2"
-    pen = f'fill="none" stroke="{colour}" stroke-width="2.4" stroke-linecap="round"'
-    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24"><path d="{threads}" {pen}/></svg>'
+    pens = (("#e6ecf7", 3.8), ("#3f4a5e", 1.8))
+    paths = "".join(f'<path d="{threads}" stroke="{colour}" stroke-width="{width}"/>' for colour, width in pens)
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" stroke-linecap="round">{paths}</svg>'
     return f"data:image/svg+xml,{quote(svg)}"
 
 
@@ -39,7 +41,7 @@ def _react_apps() -> list[dict[str, object]]:
     version = hashlib.sha256(files("weave_airflow").joinpath("static", "weave.js").read_bytes()).hexdigest()[:12]
     # With no leading slash, the address resolves under the prefix of [api] base_url.
     bundle = {"bundle_url": f"weave/page/weave.js?v={version}"}
-    labelled = bundle | {"name": "Weave", "icon": _icon("#3f4a5e"), "icon_dark_mode": _icon("#cbd2de")}
+    labelled = bundle | {"name": "Weave", "icon": _icon()}
     return [
         {**labelled, "destination": "nav", "url_route": "weave", "nav_top_level": True},
         {**labelled, "destination": "dag", "url_route": "weave-dag"},

@@ -40,8 +40,11 @@ export function show(messages: Message[]) {
 function bySubject(messages: Message[]): Message[] {
   const merged = new Map<string | null, Message>();
   for (const message of messages.toSorted((a, b) => Number(!b.dag_id) - Number(!a.dag_id) || b.id - a.id)) {
-    const newer = merged.get(message.dag_id);
-    merged.set(message.dag_id, newer ? { ...newer, findings: [...newer.findings, ...message.findings] } : message);
+    const newer = merged.get(message.dag_id) ?? message;
+    const unsaid = message.findings.filter(
+      (old) => !newer.findings.some(({ rule, task_id }) => rule === old.rule && task_id === old.task_id),
+    );
+    merged.set(message.dag_id, { ...newer, findings: [...newer.findings, ...unsaid] });
   }
   return [...merged.values()];
 }
