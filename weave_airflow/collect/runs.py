@@ -39,7 +39,7 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     # Added up here, since grouping would have the database sort every row, and few tasks are mapped.
     for run, task_id, duration in session.connection().execute(timed.where(TaskInstance.duration.is_not(None))).all():
         its_tasks = seconds[run]
-        its_tasks[task_id] = its_tasks.get(task_id, 0.0) + duration
+        its_tasks[task_id] = its_tasks.get(task_id, 0.0) + (duration or 0.0)
 
     marks = read_marks(session, dag_ids, min(row.start_date or row.end_date for row in rows) - timedelta(minutes=1))
     marked = [row.id for row in rows if (row.dag_id, row.run_id) in marks]
