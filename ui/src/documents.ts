@@ -61,5 +61,5 @@ export type Message = {
   kind: string;
   dag_id: string | null;
   text: string;
-  findings: Pick<Finding, "id" | "message">[];
+  findings: Pick<Finding, "id" | "message" | "rule" | "task_id">[];
 };
