@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection
 
-from airflow.models.dag import DagModel, DagTag
+from airflow.models.dag import DagModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from weave_airflow.collect.definitions import id_of_file
+from weave_airflow.collect.labels import tags_of
 from weave_airflow.model.alert import Standing
 from weave_airflow.model.finding import FILE_PREFIX
 
 
 def read_standings(session: Session, dag_ids: Collection[str]) -> dict[str, Standing]:
     """A deleted DAG has none. A file has one only when Airflow parses a DAG from it."""
-    tags = defaultdict(list)
-    for dag_id, name in session.execute(select(DagTag.dag_id, DagTag.name).where(DagTag.dag_id.in_(dag_ids))):
-        tags[dag_id].append(name)
+    tags = tags_of(session, dag_ids)
     dags = select(DagModel.dag_id, DagModel.owners, DagModel.is_paused, DagModel.is_stale)
     standings = {
         dag_id: Standing(tuple(tags[dag_id]), tuple(owners.split(",")) if owners else (), bool(paused), bool(stale))

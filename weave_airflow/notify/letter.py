@@ -13,6 +13,7 @@ from weave_airflow.model.alert import Alert, State
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.wording import count, moment
 from weave_airflow.notify.wording import MOST_CHARACTERS, name, one_line, title
+from weave_airflow.report.document import timestamp
 
 MOST_ALERTS = 500
 MOST_IN_FULL = 8
@@ -109,7 +110,7 @@ class Letter:
                 "task_id": alert.incident.task_id,
                 "column": alert.incident.column,
                 "message": alert.message,
-                "at": alert.at.strftime("%Y-%m-%dT%H:%M:%SZ"),
+                "at": timestamp(alert.at),
             }
             for alert in self.alerts
         ]

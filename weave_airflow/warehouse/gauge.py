@@ -14,6 +14,7 @@ from weave_airflow.model.tables import Table
 T = TypeVar("T")
 
 OUT_OF_TIME = "could not be measured within [weave] measure_seconds"
+TOO_LARGE = "is too large to count within [weave] measure_seconds"
 
 
 class UnmeasuredError(Exception):

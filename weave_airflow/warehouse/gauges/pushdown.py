@@ -7,12 +7,11 @@ from contextlib import contextmanager, suppress
 
 from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
+from weave_airflow.warehouse.gauge import TOO_LARGE, Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.counting import count
 from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Layout, reasons_only
 from weave_airflow.warehouse.gauges.sketching import spread
 
-TOO_LARGE = "is too large to count within [weave] measure_seconds"
 # Reading a row costs about as much as counting this many of its columns.
 _CELLS_A_ROW = 10
 

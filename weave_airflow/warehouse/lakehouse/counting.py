@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from weave_airflow.model.measurement import ColumnCount, Counts
-from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
+from weave_airflow.warehouse.gauge import TOO_LARGE, Budget, UnmeasuredError
 from weave_airflow.warehouse.lakehouse.versions import Version
 
-TOO_LARGE = "is too large to count within [weave] measure_seconds"
 # Generous, so that only a hopeless read is not begun.
 _VALUES_A_SECOND = 200_000_000
 
