@@ -35,11 +35,13 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     of_window = and_(TaskInstance.dag_id == window.c.dag_id, TaskInstance.run_id == window.c.run_id)
 
     seconds: dict[int, dict[str, float]] = defaultdict(dict)
-    timed = select(window.c.id, TaskInstance.task_id, TaskInstance.duration).join(window, of_window)
-    # Added up here, since grouping would have the database sort every row, and few tasks are mapped.
-    for run, task_id, duration in session.connection().execute(timed.where(TaskInstance.duration.is_not(None))).all():
-        its_tasks = seconds[run]
-        its_tasks[task_id] = its_tasks.get(task_id, 0.0) + (duration or 0.0)
+    for run, task_id, total in session.execute(
+        select(window.c.id, TaskInstance.task_id, func.sum(TaskInstance.duration))
+        .join(window, of_window)
+        .where(TaskInstance.duration.is_not(None))
+        .group_by(window.c.id, TaskInstance.task_id)
+    ):
+        seconds[run][task_id] = total or 0.0
 
     marks = read_marks(session, dag_ids, min(row.start_date or row.end_date for row in rows) - timedelta(minutes=1))
     marked = [row.id for row in rows if (row.dag_id, row.run_id) in marks]
