@@ -135,9 +135,10 @@ def _shared_names(dag: Dag, graph: Graph) -> Iterator[str]:
 
 def _circular(dag: Dag, edges: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """The new edges that would be part of a cycle. None of them is more right than the others."""
+    if not edges:
+        return []
     try:
-        if edges:
-            Graph(dag.tasks, edges)
+        Graph(dag.tasks, edges)
     except CycleError:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
