@@ -132,15 +132,17 @@ def test_a_table_of_a_thousand_columns_works(site):
 @on(*SKETCHING)
 @pytest.mark.parametrize(
     ("limit", "value", "gap"),
-    [("MOST_SPREAD_ROWS", 1000, "held more than 1,000 rows"), ("MOST_SPREAD_SECONDS", 0, "took more than 0 seconds")],
+    [
+        ("MOST_SPREAD_ROWS", 1000, "held more than 5,000,000 rows"),
+        ("MOST_SPREAD_SECONDS", 0, "took more than 10 seconds to compare"),
+    ],
 )
 def test_past_a_limit_on_spread_the_counts_are_kept(site, monkeypatch, limit, value, gap):
     monkeypatch.setattr(sketching, limit, value)
     site.fill(TYPES, orders(1001))
     counts, spread = site.after()
     assert (counts.rows, spread.rows, spread.sketches) == (1001, 1001, {})
-    assert spread.gap.startswith(gap)
-    assert site.before().gap == spread.gap
+    assert site.before().gap == spread.gap == gap
 
 
 def test_nothing_is_measured_once_the_budget_is_spent(site):

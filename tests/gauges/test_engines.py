@@ -6,10 +6,15 @@ from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import Connection
 
 from tests.gauges.conftest import on
+from weave_airflow.analysis.spread import deciles
+from weave_airflow.model.measurement import Spread
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
-from weave_airflow.warehouse.gauges import sketching
+from weave_airflow.warehouse.gauges import pushdown, sketching
 from weave_airflow.warehouse.gauges.opening import open_gauge
+
+OTHER_SESSIONS = """SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
 
 
 @pytest.fixture
@@ -75,6 +80,44 @@ def test_postgres_domains_and_free_numerics_are_decimal_and_arrays_and_negative_
     counts, spread = site.after()
     assert [column.decimal for column in counts.columns] == [True, True, False, False, False]
     assert {name: set(sketch.values) for name, sketch in spread.sketches.items()} == {"a": {1.5, 2.5}, "b": {0}}
+
+
+@on("postgres")
+def test_a_composite_of_nulls_is_not_an_empty_value(site):
+    site.run("CREATE TYPE pair AS (a int, b int)")
+    site.fill({"p": "pair"}, [["(,)"], ["(1,)"], [None]])
+    assert site.after()[0].columns[0].nulls == 1
+
+
+@on("postgres")
+def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_one(site, define, monkeypatch):
+    rows, login = 800_000, f"{site.connection['schema']}_alone"
+    site.run(
+        f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}",
+        f"CREATE ROLE {login} LOGIN CONNECTION LIMIT 1; GRANT SELECT ON t TO {login}",
+    )
+    sessions, count = [], pushdown.count
+
+    def count_sessions_too(*arguments):
+        sessions.append(site.run(OTHER_SESSIONS)[0][0])
+        return count(*arguments)
+
+    monkeypatch.setattr(pushdown, "count", count_sessions_too)
+    counts, spread = site.after()
+    assert (counts.rows, counts.columns[0].nulls, spread.rows) == (rows, 1, rows)
+    assert deciles(spread.sketches["x"]) == pytest.approx([rows * tenth / 10 for tenth in range(1, 10)], abs=rows / 200)
+
+    define(**site.connection | {"login": login})
+    assert site.before().sketches == spread.sketches
+    assert sessions == [2, 1]
+
+
+@on("postgres")
+def test_the_limit_on_spread_goes_by_the_exact_count_of_a_large_table(site):
+    site.run(f"CREATE UNLOGGED TABLE t AS SELECT 0.5::real AS x FROM {site.numbers(5_000_000)}")
+    assert site.before().sketches
+    site.run("INSERT INTO t VALUES (1)")
+    assert site.before() == Spread(5_000_001, gap="held more than 5,000,000 rows")
 
 
 @on("duckdb")

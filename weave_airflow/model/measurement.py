@@ -11,6 +11,8 @@ from weave_airflow.model.tables import TaskTables
 # These two limit the comparison of spread alone. Rows and empty values are still counted.
 MOST_SPREAD_ROWS = 5_000_000
 MOST_SPREAD_SECONDS = 10
+TOO_MANY_ROWS = f"held more than {MOST_SPREAD_ROWS:,} rows"
+TOO_SLOW = f"took more than {MOST_SPREAD_SECONDS} seconds to compare"
 RESTRICTED = "is restricted by row access rules, so it is not measured"
 
 

@@ -4,7 +4,7 @@ from weave_airflow.analysis.baseline import PREDICTION_P
 from weave_airflow.analysis.spread import deciles, shift
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, Spread
+from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, TOO_SLOW, Spread
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import moment
 
@@ -52,7 +52,7 @@ def _gap(before: Spread | None, after: Spread | None, *, looked: bool) -> str | 
     if before is None:
         return "was filled for the first time by that run" if looked else "has no earlier version on record"
     if before.seconds + after.seconds > MOST_SPREAD_SECONDS:
-        return f"took more than {MOST_SPREAD_SECONDS} seconds to compare"
+        return TOO_SLOW
     return before.gap
 
 

@@ -18,7 +18,9 @@ def count(source: str, fields: Sequence[Field], ask: Callable[[str], Sequence[Se
         batch = fields[start : start + _COLUMNS_A_QUERY]
         results = ["count(*)"]
         for field in batch:
-            results += [f"count({field.sql})", *([field.decimal] if isinstance(field.decimal, str) else [])]
+            results.append(field.filled or f"count({field.sql})")
+            if isinstance(field.decimal, str):
+                results.append(field.decimal)
         named = ", ".join(f"{result} AS c{place}" for place, result in enumerate(results))
         answers = iter(ask(f"SELECT {named} FROM {source}")[0])
         # Someone else may write between two queries, so each one's empty values go by its own rows.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from weave_airflow.model.measurement import Sketch
 from weave_airflow.model.tables import Table
@@ -46,6 +46,8 @@ class Field:
     type: str
     # Where the type does not say, an aggregate that does.
     decimal: bool | str
+    # Where the engine has a faster way than count(column).
+    filled: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,3 +77,14 @@ class Engine(Protocol):
         """From that share of the rows, picked one by one, and the same ones every time."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Overlapping(Protocol):
+    """An engine that takes a sample with one process, and so gains from counting meanwhile on another connection."""
+
+    def rough_rows(self, layout: Layout, budget: Budget) -> int:
+        """Quickly, and the same for the same rows, which the catalogue's estimate is not."""
+
+    def spare_a_process(self, budget: Budget) -> None:
+        """Its later queries use one fewer than the server would give them."""

@@ -19,6 +19,17 @@ from weave_airflow.warehouse.gauges.engine import DENIED, FINITE, LOCKED, NOT_A_
 from weave_airflow.warehouse.postgres import Postgres
 
 _REASONS = {"55P03": LOCKED, "57014": OUT_OF_TIME, "42501": DENIED}
+_WORKERS = "max_parallel_workers_per_gather"
+_SETTINGS = {
+    "lock_timeout": LOCK_SECONDS * 1000,
+    # A policy that was turned on since the catalogue was read is then an error, not a filter.
+    "row_security": "off",
+    # Compiling hundreds of aggregates takes longer than running them, and cannot be stopped.
+    "jit": "off",
+    # A column's sample is then sorted without a temporary file.
+    "work_mem": "'16MB'",
+    "extra_float_digits": 1,
+}
 
 # A partition holds rows that its parent's policy guards, and a parent shows the rows of its partitions.
 _TABLE = """
@@ -48,10 +59,14 @@ FROM typed JOIN pg_attribute USING (attnum) WHERE attrelid = {oid}
 GROUP BY attnum, 1, 2 ORDER BY attnum
 """
 
+# Faster than count(column) where most rows are filled. IS NULL would hold for a composite of NULLs too.
+_FILLED = "count(*) - count(*) FILTER (WHERE {} IS NOT DISTINCT FROM NULL)"
+
 
 class PostgresEngine(Postgres):
     cells_per_second = 1e9
     _deadline = 0.0
+    _settings = _SETTINGS
 
     def layout(self, table: Table, budget: Budget) -> Layout | None:
         name = quoted(table.schema, table.name)
@@ -68,20 +83,41 @@ class PostgresEngine(Postgres):
         if stored != "t":
             raise UnmeasuredError(NOT_A_TABLE)
         columns = self.rows(_COLUMNS.format(oid=oid), budget)
-        fields = tuple(Field(column, quoted(column), kind, decimal == "t") for column, kind, decimal in columns)
+        fields = tuple(
+            Field(column, quoted(column), kind, decimal == "t", _FILLED.format(quoted(column)))
+            for column, kind, decimal in columns
+        )
         return Layout(name, fields, float(estimate or 0))
+
+    def rough_rows(self, layout: Layout, budget: Budget) -> int:
+        [[rows]] = self.rows(f"SELECT 100 * count(*) FROM {layout.sql} TABLESAMPLE SYSTEM (1) REPEATABLE (1)", budget)
+        return int(rows)
+
+    def spare_a_process(self, budget: Budget) -> None:
+        [[workers]] = self.rows(f"SHOW {_WORKERS}", budget)
+        self._settings = self._settings | {_WORKERS: max(int(workers) - 1, 0)}
 
     def sketches(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
     ) -> dict[str, Sketch]:
-        fractions = "'{" + ",".join(map(repr, grid(points))) + "}'::float8[]"
-        results = ", ".join(
-            f"count(*) FILTER (WHERE {field.sql} {FINITE}), "
-            f"percentile_disc({fractions}) WITHIN GROUP (ORDER BY {field.sql}) FILTER (WHERE {field.sql} {FINITE})"
-            for field in fields
-        )
         sample = f" TABLESAMPLE BERNOULLI ({share * 100}) REPEATABLE (1)" if share < 1 else ""
-        [row] = self.rows(f"SELECT {results} FROM {layout.sql}{sample}", budget)
+        # A filter on every value adds a fifth. A sketch holds both extremes, so it shows whether one is needed.
+        found = self._sketches(layout.sql + sample, fields, points, budget, "")
+        if spoilt := [f for f in fields if f.name in found and not all(map(math.isfinite, found[f.name].values))]:
+            for field in spoilt:
+                del found[field.name]
+            found |= self._sketches(layout.sql + sample, spoilt, points, budget, FINITE)
+        return found
+
+    def _sketches(
+        self, source: str, fields: Sequence[Field], points: int, budget: Budget, condition: str
+    ) -> dict[str, Sketch]:
+        quantiles = "percentile_disc('{" + ",".join(map(repr, grid(points))) + "}'::float8[])"
+        results = []
+        for field in fields:
+            only = f" FILTER (WHERE {field.sql} {condition})" if condition else ""
+            results += [f"count({field.sql}){only}", f"{quantiles} WITHIN GROUP (ORDER BY {field.sql}){only}"]
+        [row] = self.rows(f"SELECT {', '.join(results)} FROM {source}", budget)
         return {
             field.name: Sketch(int(count), tuple(map(float, values.strip("{}").split(","))))
             for field, count, values in zip(fields, row[::2], row[1::2], strict=True)
@@ -91,15 +127,7 @@ class PostgresEngine(Postgres):
     def rows(self, query: str, budget: Budget) -> list[list[str]]:
         seconds = budget.left()
         self._deadline = time.monotonic() + seconds + 1
-        settings = {
-            "statement_timeout": min(math.ceil(seconds * 1000), 2**31 - 1),
-            "lock_timeout": LOCK_SECONDS * 1000,
-            # A policy that was turned on since the catalogue was read is then an error, not a filter.
-            "row_security": "off",
-            # Compiling hundreds of aggregates takes longer than running them, and cannot be stopped.
-            "jit": "off",
-            "extra_float_digits": 1,
-        }
+        settings = self._settings | {"statement_timeout": min(math.ceil(seconds * 1000), 2**31 - 1)}
         begin = "; ".join(["BEGIN READ ONLY", *(f"SET LOCAL {name} = {value}" for name, value in settings.items())])
         try:
             self._wire.send_query(f"{begin}; {query}".encode())

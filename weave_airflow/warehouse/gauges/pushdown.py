@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
-from weave_airflow.model.measurement import Counts, Spread
+from weave_airflow.model.measurement import MOST_SPREAD_ROWS, TOO_MANY_ROWS, Counts, Spread
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.gauge import TOO_LARGE, Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.counting import count
-from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Layout, reasons_only
+from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Layout, Overlapping, reasons_only
 from weave_airflow.warehouse.gauges.sketching import spread
 
 # Reading a row costs about as much as counting this many of its columns.
 _CELLS_A_ROW = 10
+# The rough counts at which a second connection saves time. They may be too high, so they go past the limit on spread.
+_OVERLAPPED = range(500_000, MOST_SPREAD_ROWS * 6 // 5)
 
 
 class PushdownGauge:
@@ -30,18 +35,45 @@ class PushdownGauge:
             if engine is None or (layout := engine.layout(table, budget)) is None:
                 return Spread(rows=0)
             unsure = [field for field in layout.fields if isinstance(field.decimal, str)]
-            counts = _count(engine, layout, unsure, budget)
-            return spread(engine, layout, _decimals(layout, counts), counts.rows, budget)
+            return self._measure(engine, layout, unsure, budget)[1]
 
     def after(self, table: Table, budget: Budget) -> tuple[Counts, Spread]:
         with self._engine(budget) as engine:
             if engine is None or (layout := engine.layout(table, budget)) is None:
                 raise UnmeasuredError(MISSING)
-            counts = _count(engine, layout, layout.fields, budget)
-            return counts, spread(engine, layout, _decimals(layout, counts), counts.rows, budget)
+            return self._measure(engine, layout, layout.fields, budget)
 
     def close(self) -> None:
         pass
+
+    def _measure(
+        self, engine: Engine, layout: Layout, counted: Sequence[Field], budget: Budget
+    ) -> tuple[Counts, Spread]:
+        if layout.estimated_rows * (_CELLS_A_ROW + len(counted)) / engine.cells_per_second > budget.left():
+            raise UnmeasuredError(TOO_LARGE)
+        counting = partial(count, layout.sql, counted, lambda query: engine.rows(query, budget))
+        decimals = [field for field in layout.fields if field.decimal is True]
+        if decimals and isinstance(engine, Overlapping) and (rough := engine.rough_rows(layout, budget)) in _OVERLAPPED:
+            engine.spare_a_process(budget)
+            sketch = partial(spread, layout=layout, fields=decimals, rows=min(rough, MOST_SPREAD_ROWS), budget=budget)
+            return self._at_once(engine, counting, sketch, budget)
+        counts = counting()
+        found = {column.name for column in counts.columns if column.decimal}
+        decimals = [field for field in layout.fields if field.decimal is True or field.name in found]
+        return counts, spread(engine, layout, decimals, counts.rows, budget)
+
+    def _at_once(
+        self, engine: Engine, counting: Callable[[], Counts], sketch: Callable[[Engine], Spread], budget: Budget
+    ) -> tuple[Counts, Spread]:
+        with ExitStack() as stack:
+            early = None
+            with suppress(UnmeasuredError):  # the login may have no connection to spare
+                if second := stack.enter_context(self._engine(budget)):
+                    early = stack.enter_context(ThreadPoolExecutor(1)).submit(sketch, second)
+            counts = counting()
+            if counts.rows > MOST_SPREAD_ROWS:
+                return counts, Spread(counts.rows, gap=TOO_MANY_ROWS)
+            return counts, replace(early.result() if early else sketch(engine), rows=counts.rows)
 
     @contextmanager
     def _engine(self, budget: Budget) -> Iterator[Engine | None]:
@@ -54,14 +86,3 @@ class PushdownGauge:
                 if engine is not None:
                     with suppress(Exception):  # a connection that broke while sketching must not lose the counts
                         engine.close()
-
-
-def _count(engine: Engine, layout: Layout, fields: Sequence[Field], budget: Budget) -> Counts:
-    if layout.estimated_rows * (_CELLS_A_ROW + len(fields)) / engine.cells_per_second > budget.left():
-        raise UnmeasuredError(TOO_LARGE)
-    return count(layout.sql, fields, lambda query: engine.rows(query, budget))
-
-
-def _decimals(layout: Layout, counts: Counts) -> list[Field]:
-    found = {column.name for column in counts.columns if column.decimal}
-    return [field for field in layout.fields if field.decimal is True or field.name in found]

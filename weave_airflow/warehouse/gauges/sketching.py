@@ -7,7 +7,14 @@ import time
 from collections.abc import Sequence
 
 from weave_airflow.analysis.spread import SAMPLE_ROWS, compact, points_for
-from weave_airflow.model.measurement import MOST_SPREAD_ROWS, MOST_SPREAD_SECONDS, Sketch, Spread
+from weave_airflow.model.measurement import (
+    MOST_SPREAD_ROWS,
+    MOST_SPREAD_SECONDS,
+    TOO_MANY_ROWS,
+    TOO_SLOW,
+    Sketch,
+    Spread,
+)
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.engine import Engine, Field, Layout, reasons_only
 
@@ -22,7 +29,7 @@ def spread(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, b
     if not rows or not fields:
         return Spread(rows)
     if rows > MOST_SPREAD_ROWS:
-        return Spread(rows, gap=f"held more than {MOST_SPREAD_ROWS:,} rows")
+        return Spread(rows, gap=TOO_MANY_ROWS)
     started, left = time.monotonic(), 0.0
     try:
         left = budget.left()
@@ -30,8 +37,7 @@ def spread(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, b
             sketches = _sketches(engine, layout, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
     except UnmeasuredError as error:
         too_slow = str(error) == OUT_OF_TIME and left > MOST_SPREAD_SECONDS
-        gap = f"took more than {MOST_SPREAD_SECONDS} seconds to compare" if too_slow else str(error)
-        return Spread(rows, gap=gap, seconds=time.monotonic() - started)
+        return Spread(rows, gap=TOO_SLOW if too_slow else str(error), seconds=time.monotonic() - started)
     return Spread(rows, sketches, seconds=time.monotonic() - started)
 
 

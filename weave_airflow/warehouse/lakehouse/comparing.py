@@ -6,7 +6,14 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from weave_airflow.model.measurement import MOST_SPREAD_ROWS, MOST_SPREAD_SECONDS, Counts, Spread
+from weave_airflow.model.measurement import (
+    MOST_SPREAD_ROWS,
+    MOST_SPREAD_SECONDS,
+    TOO_MANY_ROWS,
+    TOO_SLOW,
+    Counts,
+    Spread,
+)
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
 from weave_airflow.warehouse.lakehouse.counting import count, count_rows
 from weave_airflow.warehouse.lakehouse.reasons import reason_for
@@ -14,8 +21,6 @@ from weave_airflow.warehouse.lakehouse.sketching import sketch
 from weave_airflow.warehouse.lakehouse.versions import History, Version, VersionGoneError
 
 GONE = "no longer keeps its version from before the run"
-TOO_MANY_ROWS = f"held more than {MOST_SPREAD_ROWS:,} rows"
-TOO_SLOW = f"took more than {MOST_SPREAD_SECONDS} seconds to compare"
 
 
 def compare_versions(history: History, mark: str | None, budget: Budget) -> tuple[Counts, Spread, Spread]:
