@@ -16,7 +16,7 @@ from tests.support.servers import Postgres
 from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.operators import AllocationSplitOperator
 
-ROUNDS = 5
+ROUNDS = 9
 DEPARTMENTS, PRODUCTS = 1000, 4
 TYPES = ("numeric(12,2)", "double precision")
 PLAIN = """

@@ -1,6 +1,8 @@
 import logging
 import threading
-from decimal import Decimal
+from concurrent.futures import ThreadPoolExecutor
+from decimal import ROUND_HALF_UP, Decimal
+from operator import sub
 
 import pytest
 
@@ -39,6 +41,17 @@ def test_no_digit_is_lost(wh, amount, value):
     fill(wh, [("IT", Decimal(value))], THIRDS, amount=amount)
     split()
     assert sum(parts(wh)) == Decimal(value)
+
+
+@pytest.mark.parametrize("amount", ["numeric(12,2)", "numeric(38,2)", "bigint", "numeric(9,-2)"])
+def test_a_half_is_rounded_away_from_zero_whatever_the_size_and_the_sign_rule(pg, amount):
+    unit = Decimal(1).scaleb(-int(amount.partition(",")[2].rstrip(")") or 0))
+    sizes = [*range(-50, 50), *([10**12 - 5, 10**12 + 5, 10**17 + 5] if amount in ("numeric(38,2)", "bigint") else [])]
+    fill(pg, [("IT", size * unit) for size in sizes], [("IT", "a", 3), ("IT", "b", 7)], amount=amount)
+    firsts = [(size * Decimal("0.3")).to_integral(ROUND_HALF_UP) for size in sizes]
+    for rule in ("error", "warn"):
+        split(sign_rule=rule)
+        assert parts(pg) == [each * unit for each in (*firsts, *map(sub, sizes, firsts))]
 
 
 def test_a_row_that_cannot_be_allocated_passes_through_once(wh):
@@ -172,6 +185,37 @@ def test_a_filter_that_selects_by_chance_still_ties_out(pg):
     assert sum(parts(pg)) == 3 * counts["source_rows"]
 
 
+@pytest.mark.parametrize("source_filter", [None, "amount > 0"])
+def test_a_source_that_is_written_to_meanwhile_still_ties_out(pg, source_filter):
+    fill(pg, [("IT", 3)] * 200, THIRDS)
+    done, seen = threading.Event(), set()
+
+    def write():
+        with pg.connect() as connection:
+            while not done.wait(0.001):
+                connection.execute("INSERT INTO costs VALUES ('IT', 3)")
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write)
+        try:
+            for _ in range(5):
+                seen.add(rows := split(source_filter=source_filter)["source_rows"])
+                assert sum(parts(pg)) == 3 * rows
+        finally:
+            done.set()
+    assert len(seen) > 1
+
+
+def test_a_source_that_holds_the_result_as_a_child_is_read_before_that_is_emptied(pg):
+    fill(pg, [("IT", 90)], THIRDS)
+    pg.run(
+        "CREATE TABLE allocated (product text, alloc_status integer) INHERITS (costs)",
+        "INSERT INTO allocated VALUES ('IT', 9, 'a', 1)",
+    )
+    split()
+    assert parts(pg) == [3, 30] * 3
+
+
 def test_two_runs_at_once_leave_one_result(pg):
     fill(pg, [("IT", 90)] * 2000, THIRDS)
     done = []
@@ -190,6 +234,12 @@ def test_a_key_that_matches_twice_across_types_doubles_nothing(lite):
         *table("drivers", "dept text, product text, hours integer", [("1", "a", 1), ("01", "a", 1)]),
     )
     with pytest.raises(AllocationError, match="more than one set of drivers"):
+        split()
+
+
+def test_a_fixed_point_nan_is_refused(pg):
+    fill(pg, [("IT", 1), ("IT", "NaN")], THIRDS)
+    with pytest.raises(AllocationError, match='"amount" holds a value that is not a finite number'):
         split()
 
 

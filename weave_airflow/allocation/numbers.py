@@ -102,6 +102,20 @@ def part(value: str, number: Number, dialect: str) -> str:
     return f"({upto} - {after}) / 1e{places}" if dialect == "sqlite" and places else f"{upto} - {after}"
 
 
+def quick_units(value: str, places: int) -> str:
+    """On PostgreSQL, a fixed-point value as a float that counts its smallest parts. NULL if it has too many of them.
+
+    It is a hair too large, so that a cut at a half rounds away from zero, as that of a numeric does.
+    """
+    units, most = f"CAST({value} * 1e{places} AS bigint) * CAST({1 + 2**-50!r} AS double precision)", f"1e{12 - places}"
+    return f"CASE WHEN {value} BETWEEN -{most} AND {most} THEN {units} END"
+
+
+def quick_part(units: str, places: int) -> str:
+    """As `part`, for shares from 0 to 1. Floats multiply and round several times as fast as numerics."""
+    return f"(CAST({units} * d.quick_upto AS bigint) - CAST({units} * d.quick_after AS bigint)) * 1e{-places}"
+
+
 def in_units(value: str, number: Number, dialect: str) -> str:
     """In a form that adds up as exactly as its type allows. SQLite keeps decimals as floats, so it counts in units."""
     if number.kind is Kind.FLOAT:

@@ -1,8 +1,9 @@
 """The SQL of an allocation.
 
-Each input is read once, into a temporary table. So every later statement sees the same rows, whatever else is writing
-and whatever a filter does, and knows their columns by short names that cannot clash: s0 for a column kept from the
-source, k0 for a denominator, t0 for a numerator, r0 for a reach.
+Each input is read once, into a temporary table, but for a source that only one statement needs. So every later
+statement sees the same rows, whatever else is writing and whatever a filter does, and knows their columns by short
+names that cannot clash: s0 for a column kept from the source, k0 for a denominator, t0 for a numerator, r0 for a
+reach.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from weave_airflow.allocation.layout import Layout
-from weave_airflow.allocation.numbers import DOUBLE, Kind, Number, number_of, part
+from weave_airflow.allocation.numbers import DOUBLE, Kind, Number, number_of, part, quick_part, quick_units
 from weave_airflow.analysis.sql.identifiers import quote
 from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.model.allocation import Role, Side
@@ -29,6 +30,8 @@ class Statements:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._dialect = layout, layout.dialect
         self._by_dimension = layout.allocation.by_dimension
+        # Or, where it is not copied, its query in brackets.
+        self.source = SOURCE
         self._kept = _numbered("s", layout.columns(Side.SOURCE, *Role))
         self._targets = _numbered("t", layout.columns(Side.DRIVER, Role.ALLOCATION_TARGET))
         self.keys = _numbered("k", layout.columns(Side.DRIVER, Role.SOURCE_RELATION))
@@ -75,13 +78,18 @@ class Statements:
             ) AS summed
             WHERE {self._is_something("net")} {of_sign}"""
 
+    def mixed_groups(self) -> str:
+        """Those that have weights of both signs."""
+        group = ", ".join(self._group)
+        return f"SELECT {group} FROM {WEIGHTS} GROUP BY {group} HAVING min(weight) < 0 AND max(weight) > 0"
+
     def mixed_signs(self) -> str:
-        """The first group that has weights of both signs and is used by a source row, after the number of them."""
+        """The first such group that is used by a source row, after the number of them."""
         group = ", ".join(self._group)
         node = [f"(SELECT node FROM {NODES} WHERE id = d.owner)"] * self._by_dimension
         return f"""
             SELECT count(*) OVER (), {", ".join([*node, *self.keys])}
-            FROM (SELECT {group} FROM {WEIGHTS} GROUP BY {group} HAVING min(weight) < 0 AND max(weight) > 0) AS d
+            FROM ({self.mixed_groups()}) AS d
             WHERE ({group}) IN (SELECT {group} FROM {self._source()})
             ORDER BY {group} LIMIT 1"""
 
@@ -90,8 +98,10 @@ class Statements:
         group, named = ", ".join(self._group), ", ".join([*self._group, *self._targets])
         order = ", ".join(f"{target} NULLS LAST" for target in self._targets)
         running = "running" if self._dialect == "postgres" else "CAST(running AS double precision)"
+        after = f"coalesce(lag(upto) OVER (PARTITION BY {group} ORDER BY place), 0)"
         return f"""
-            SELECT {named}, place, upto, coalesce(lag(upto) OVER (PARTITION BY {group} ORDER BY place), 0) AS after,
+            SELECT {named}, place, upto, {after} AS after,
+                CAST(upto AS double precision) AS quick_upto, CAST({after} AS double precision) AS quick_after,
                 CAST(weight AS double precision) AS weight, CAST(total AS double precision) AS total
             FROM (
                 SELECT {named}, place, weight, total, CASE WHEN place = places THEN 1 ELSE {running} / total END AS upto
@@ -106,28 +116,34 @@ class Statements:
                 WHERE {self._is_something("total")}
             ) AS cut"""
 
-    def matches(self) -> str:
-        """Counts each source row once for every group that it matches, and once if there is none."""
-        return f"SELECT count(*) FROM {self._joined()} AND d.place = 1"
+    def extra_matches(self) -> str:
+        """Counts each source row once for every group that it matches beyond the first."""
+        return f"SELECT count(*) - (SELECT count(*) FROM {SOURCE}) FROM {self._joined(self._source())} AND d.place = 1"
 
     def allocated(self, numbers: Mapping[str, Number]) -> str:
         """The result's rows, with its columns in order."""
+        parts = {s: part(f"s.{s}", number, self._dialect) for s, number in numbers.items()}
+        source = self._source()
+        # Only under "warn" can a share be over 1.
+        if self._dialect == "postgres" and self._layout.allocation.sign_rule != "warn":
+            quick = {s: number.places for s, number in numbers.items() if number.places is not None}
+            parts |= {s: f"coalesce({quick_part(f's.{s}_units', places)}, {parts[s]})" for s, places in quick.items()}
+            units = "".join(f", {quick_units(s, places)} AS {s}_units" for s, places in quick.items())
+            # The offset has them worked out for each source row, not for each target.
+            source = f"(SELECT s.*{units} FROM {source} OFFSET 0) AS s" if quick else source
         kept = (
-            f"CASE WHEN d.place IS NULL THEN s.{s} ELSE {part(f's.{s}', numbers[s], self._dialect)} END"
-            if s in numbers
-            else f"s.{s}"
-            for s in self._kept
+            f"CASE WHEN d.place IS NULL THEN s.{s} ELSE {parts[s]} END" if s in parts else f"s.{s}" for s in self._kept
         )
         columns = [*kept, *(f"d.{t}" for t in self._targets), "CASE WHEN d.place IS NULL THEN 0 ELSE 1 END"]
-        return f"SELECT {', '.join(columns)} FROM {self._joined()}"
+        return f"SELECT {', '.join(columns)} FROM {self._joined(source)}"
 
     def _source(self) -> str:
         if not self._by_dimension:
-            return f"{SOURCE} s"
-        return f"(SELECT s.*, o.owner FROM {SOURCE} s LEFT JOIN {OWNERS} o ON o.node = s.node) AS s"
+            return f"{self.source} s"
+        return f"(SELECT s.*, o.owner FROM {self.source} s LEFT JOIN {OWNERS} o ON o.node = s.node) AS s"
 
-    def _joined(self) -> str:
-        return f"{self._source()} LEFT JOIN {SHARES} d ON " + " AND ".join(f"d.{k} = s.{k}" for k in self._group)
+    def _joined(self, source: str) -> str:
+        return f"{source} LEFT JOIN {SHARES} d ON " + " AND ".join(f"d.{k} = s.{k}" for k in self._group)
 
     def _is_something(self, total: str) -> str:
         """In floating point 0.1 + 0.2 - 0.3 is not zero, and dividing by it would make parts of astronomical size."""

@@ -25,6 +25,7 @@ from weave_airflow.allocation.statements import (
     Statements,
 )
 from weave_airflow.analysis.sql.identifiers import TableName, folded
+from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.analysis.sql.quoting import scrubbed
 from weave_airflow.model.allocation import Allocation, Role, Side
 from weave_airflow.warehouse.writing import Writer
@@ -32,6 +33,9 @@ from weave_airflow.warehouse.writing import Writer
 # Of the sum of a floating-point column's magnitudes.
 FLOAT_TOLERANCE = 1e-9
 _MOST_NAMED = 10
+_STANDS_ALONE = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND NOT relrowsecurity
+    AND NOT EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))"""
+_NOT_FINITE = 'Its column "{}" holds a value that is not a finite number.'
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +70,12 @@ def allocate(db: Writer, allocation: Allocation) -> dict[str, int]:
     return _Run(db, layout, tables).run()
 
 
+def _require_finite(column: Column, total: Decimal | float | None) -> None:
+    """A NaN or an infinity shows in its column's total."""
+    if not Decimal(total or 0).is_finite():
+        refuse([_NOT_FINITE.format(column.name)])
+
+
 class _Run:
     def __init__(self, db: Writer, layout: Layout, tables: Mapping[Side, TableName]) -> None:
         self._db, self._layout, self._tables = db, layout, tables
@@ -73,23 +83,36 @@ class _Run:
 
     def run(self) -> dict[str, int]:
         db, sql, allocation = self._db, self._sql, self._allocation
-        for side, name in zip(allocation.inputs, (SOURCE, DRIVERS, HIERARCHY), strict=False):
-            self._hold(name, sql.copy(side, filtered(self._tables[side], allocation.filters.get(side))))
-        numbers = {short: self._number(SOURCE, short, column.name, column.type) for short, column in sql.values.items()}
-        self._number(DRIVERS, "weight", sql.weight.name, sql.weight.type)
+        if db.dialect == "postgres":
+            # Coarse statistics are enough to choose a join, and compiling a statement that mostly writes is time lost.
+            db.run("SET LOCAL default_statistics_target = 10")
+            db.run("SET LOCAL jit = off")
+        for side, name in zip(allocation.inputs[1:], (DRIVERS, HIERARCHY), strict=False):
+            self._hold(name, self._copy(side))
+        if self._number(DRIVERS, "weight", sql.weight).kind is not Kind.INTEGER:
+            _require_finite(sql.weight, db.rows(f"SELECT sum(weight) FROM {DRIVERS}")[0][0])
         if allocation.by_dimension:
             self._find_owners()
         self._hold(WEIGHTS, sql.weights(hierarchy.assigned(sql.reaches) if allocation.by_dimension else ""))
+        if in_place := self._source_needs_no_copy():
+            sql.source = f"({self._copy(Side.SOURCE)})"
+        else:
+            self._hold(SOURCE, self._copy(Side.SOURCE))
+        numbers = {short: self._number(SOURCE, short, column) for short, column in sql.values.items()}
         self._check_signs()
         self._hold(SHARES, sql.shares())
-
-        given, *totals = self._totals(SOURCE, numbers, "count(*)")
-        # Across types, keys that differ on one side can be equal on the other, as "1" and "01" are to a number.
-        if any(x.type != y.type for _, x, _, y in self._layout.compared()) and db.rows(sql.matches())[0][0] != given:
+        if self._keys_differ_in_type() and db.rows(sql.extra_matches())[0][0]:
             refuse(["A source row matches more than one set of drivers, since the keys are of different types."])
+
         written = self._prepare_result()
         columns = ", ".join(db.quote(column.name) for column in self._layout.result())
-        db.run(f"INSERT INTO {written} ({columns}) {sql.allocated(numbers)}")
+        insert = f"INSERT INTO {written} ({columns}) {sql.allocated(numbers)}"
+        # One statement sees one state of the source, whatever else is writing to it.
+        given, *totals = self._totals(sql.source, numbers, "count(*)", f"WITH written AS ({insert})" * in_place)
+        for column, total in zip(sql.values.values(), totals, strict=True):
+            _require_finite(column, total)
+        if not in_place:
+            db.run(insert)
         stored = {db.quote(sql.values[short].name): number for short, number in numbers.items()}
         rows, allocated, *results = self._totals(written, stored, f"count(*), sum({validation.STATUS})")
         for (short, number), before, after in zip(numbers.items(), totals, results, strict=True):
@@ -97,6 +120,24 @@ class _Run:
         if written == STAGE:
             self._append(rows)
         return {"source_rows": given, "result_rows": rows, "unallocated_rows": rows - int(allocated or 0)}
+
+    def _copy(self, side: Side) -> str:
+        return self._sql.copy(side, filtered(self._tables[side], self._allocation.filters.get(side)))
+
+    def _keys_differ_in_type(self) -> bool:
+        """Then keys that differ on one side can be equal on the other, as "1" and "01" are to a number."""
+        return any(x.type != y.type for _, x, _, y in self._layout.compared())
+
+    def _source_needs_no_copy(self) -> bool:
+        """Whether it is a whole table that emptying the result cannot touch, and no check has to read it first."""
+        db = self._db
+        return (
+            db.dialect == "postgres"
+            and Side.SOURCE not in self._allocation.filters
+            and not self._keys_differ_in_type()
+            and not db.rows(f"{self._sql.mixed_groups()} LIMIT 1")
+            and bool(db.rows(_STANDS_ALONE, self._tables[Side.SOURCE].sql))
+        )
 
     def _hold(self, name: str, query: str) -> None:
         if self._db.dialect == "postgres":
@@ -106,27 +147,21 @@ class _Run:
         else:
             self._db.run(f"CREATE TEMP TABLE {name} AS {query}")
 
-    def _number(self, table: str, short: str, name: str, declared: str | None) -> Number:
-        """How a column is divided. It refuses one that holds something other than numbers."""
-        db = self._db
-        number = number_of(declared, db.dialect) or DOUBLE
-        if db.dialect == "sqlite":
-            # A type is only a hint there: a column may hold text, or more decimals than it declares.
-            if number.kind is not Kind.FLOAT and number.places is None:
-                number = replace(number, places=DEFAULT_PLACES)
-            units = f"{short} * 1e{number.places or 0}"
-            query = f"""SELECT max(typeof({short}) IN ('text', 'blob') OR abs({units}) = 9e999),
-                max(abs({units} - round({units})) > 1e-15 * abs({units})), total(abs({units})) FROM {table}"""
-            [(not_numbers, too_fine, gross)] = db.rows(query)
-            if too_fine or (number.places and gross > 1e15):
-                number = DOUBLE
-        else:
-            nan = f"SELECT 1 FROM {table} WHERE {short} IN ('NaN', 'Infinity', '-Infinity') LIMIT 1"
-            can_be = number.kind is Kind.FLOAT or (number.kind is Kind.FIXED and db.dialect == "postgres")
-            not_numbers = can_be and db.rows(nan)
+    def _number(self, table: str, short: str, column: Column) -> Number:
+        """How a column is divided."""
+        number = number_of(column.type, self._db.dialect) or DOUBLE
+        if self._db.dialect != "sqlite":
+            return number
+        # A type is only a hint there: a column may hold text, or more decimals than it declares.
+        if number.kind is not Kind.FLOAT and number.places is None:
+            number = replace(number, places=DEFAULT_PLACES)
+        units = f"{short} * 1e{number.places or 0}"
+        query = f"""SELECT max(typeof({short}) IN ('text', 'blob') OR abs({units}) = 9e999),
+            max(abs({units} - round({units})) > 1e-15 * abs({units})), total(abs({units})) FROM {table}"""
+        [(not_numbers, too_fine, gross)] = self._db.rows(query)
         if not_numbers:
-            refuse([f'Its column "{name}" holds a value that is not a finite number.'])
-        return number
+            refuse([_NOT_FINITE.format(column.name)])
+        return DOUBLE if too_fine or (number.places and gross > 1e15) else number
 
     def _find_owners(self) -> None:
         db = self._db
@@ -158,15 +193,18 @@ class _Run:
                 refuse([text, "Mend them, or choose another sign_rule."])
             log.warning("%s", text)
 
-    def _totals(self, table: str, numbers: Mapping[str, Number], first: str) -> tuple[Any, ...]:
+    def _totals(self, table: str, numbers: Mapping[str, Number], first: str, before: str = "") -> tuple[Any, ...]:
         sums = ", ".join(f"sum({in_units(column, number, self._db.dialect)})" for column, number in numbers.items())
-        return self._db.rows(f"SELECT {first}, {sums} FROM {table}")[0]
+        return self._db.rows(f"{before} SELECT {first}, {sums} FROM {table} AS totalled")[0]
 
     def _tie_out(self, short: str, number: Number, before: Any, after: Any) -> None:
         if before == after:
             return
         if number.kind is Kind.FLOAT:
-            _, gross = self._totals(SOURCE, {f"abs({short})": number}, "count(*)")
+            # The total is at most the sum of the magnitudes, so this mostly spares working that out.
+            if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * abs(before)):
+                return
+            _, gross = self._totals(self._sql.source, {f"abs({short})": number}, "count(*)")
             if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * (gross or 0)):
                 return
         elif self._db.dialect == "sqlite":
