@@ -4,6 +4,8 @@ export const figure = (value: number) =>
 export const count = (number: number, noun: string, plural = `${noun}s`) =>
   `${figure(number)} ${number === 1 ? noun : plural}`;
 
+export const dependencies = (number: number) => count(number, "dependency", "dependencies");
+
 export const capitalised = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** In UTC, like the times in Weave's sentences. */

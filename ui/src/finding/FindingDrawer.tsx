@@ -1,22 +1,21 @@
-import { Box, Button, Clipboard, CloseButton, Drawer, Flex, Heading, Portal, Stack, Text } from "@chakra-ui/react";
+import { Box, Button, CloseButton, Drawer, Flex, Heading, Portal, Stack, Text } from "@chakra-ui/react";
 import { type ReactNode, useRef } from "react";
 import { useHref } from "react-router-dom";
 import { address, post, useGet } from "../api";
 import type { Explained } from "../documents";
-import { dagToFix } from "../page/FindingTable";
 import { AnswerBadge } from "../parts/badges";
+import { CopyButton } from "../parts/CopyButton";
 import { Guard } from "../parts/Guard";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
 import { Prose } from "../parts/Prose";
 import { useAction } from "../parts/useAction";
 import { pagePath, usePlace } from "../places";
+import { dagToFix, type Fix } from "../sync/fix";
 import { moment } from "../wording";
 import { Drawing } from "./Drawing";
 import { Facts } from "./Facts";
 import { SnoozeButton } from "./SnoozeButton";
-
-type Fix = (dagId: string) => void;
 
 /** Open while the address names a finding. */
 export function FindingDrawer({ onFix }: { onFix: Fix }) {
@@ -131,13 +130,7 @@ function Actions({ finding, onFix }: { finding: Explained; onFix: Fix }) {
             End Snooze
           </Button>
         )}
-        <Clipboard.Root display="flex" value={link}>
-          <Clipboard.Trigger aria-label="Copy Link" asChild>
-            <Button {...small}>
-              <Clipboard.Indicator copied="Copied">Copy Link</Clipboard.Indicator>
-            </Button>
-          </Clipboard.Trigger>
-        </Clipboard.Root>
+        <CopyButton label="Copy Link" value={link} />
       </Flex>
       {fault && <Notice status="error">{fault}</Notice>}
     </>

@@ -5,20 +5,18 @@ import type { Finding } from "../documents";
 import { Age } from "../parts/Age";
 import { AnswerBadge } from "../parts/badges";
 import { Go } from "../parts/Go";
+import { Tick } from "../parts/Tick";
 import { changed, tabPath } from "../places";
+import { dagToFix, type Fix } from "../sync/fix";
 import { capitalised, moment } from "../wording";
-import { Tick } from "./filters";
 
 type Props = {
   findings: Finding[];
   selected: string[];
   onSelect: (ids: string[]) => void;
   inDag: boolean;
-  onFix: (dagId: string) => void;
+  onFix: Fix;
 };
-
-export const dagToFix = ({ rule, answer, dag_id }: Finding) =>
-  rule === "order.missing" && answer === "problem" ? dag_id : null;
 
 export function FindingTable({ findings, ...row }: Props) {
   const { selected, onSelect, inDag } = row;

@@ -5,15 +5,17 @@ import type { Finding, FindingPage, Summary } from "../documents";
 import { SnoozeButton } from "../finding/SnoozeButton";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
+import { Tick } from "../parts/Tick";
 import { useAction } from "../parts/useAction";
 import { usePlace } from "../places";
+import type { Fix } from "../sync/fix";
 import { capitalised } from "../wording";
 import { FindingTable } from "./FindingTable";
-import { Choice, ClearFilters, Search, Tick, useIsFiltered } from "./filters";
+import { Choice, ClearFilters, Search, useIsFiltered } from "./filters";
 import { Paging, usePage } from "./Paging";
 import { CALM } from "./useSummary";
 
-type Props = { summary: Summary; dagId?: string; onFix: (dagId: string) => void };
+type Props = { summary: Summary; dagId?: string; onFix: Fix };
 
 export function Findings({ summary, dagId, onFix }: Props) {
   const [{ search, answer, family, dag, tag, unread }, go] = usePlace();
@@ -43,7 +45,7 @@ export function Findings({ summary, dagId, onFix }: Props) {
   );
 }
 
-type ListingProps = { page: FindingPage; stale: boolean; inDag: boolean; onFix: (dagId: string) => void };
+type ListingProps = { page: FindingPage; stale: boolean; inDag: boolean; onFix: Fix };
 
 function Listing({ page, stale, inDag, onFix }: ListingProps) {
   const [ticked, setTicked] = useState<Finding["id"][]>([]);

@@ -7,16 +7,15 @@ import { FindingDrawer } from "../finding/FindingDrawer";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
 import { usePlace } from "../places";
+import type { Fix } from "../sync/fix";
 import { SyncWindow } from "../sync/SyncWindow";
-import { count } from "../wording";
+import { dependencies } from "../wording";
 import { Dags } from "./Dags";
 import { Digest } from "./Digest";
 import { Findings } from "./Findings";
 import { NO_FILTERS } from "./filters";
 import { Overview } from "./Overview";
 import { CALM, useSummary } from "./useSummary";
-
-type Fix = (dagId: string) => void;
 
 /** The page in the navigation or, with `dagId`, the tab of that DAG. */
 export function WeavePage({ dagId }: { dagId?: string }) {
@@ -85,8 +84,7 @@ function OneDag({ dagId, summary, fix }: { dagId: string; summary: Summary; fix:
       <Overview actions={syncButton} summary={summary} />
       {suggested > 0 && (
         <Notice action={review} status="info">
-          Weave suggests {count(suggested, "dependency", "dependencies")} so that each task waits for the tables it
-          reads.
+          Weave suggests {dependencies(suggested)} so that each task waits for the tables it reads.
         </Notice>
       )}
       <Findings dagId={dagId} onFix={fix} summary={summary} />

@@ -1,4 +1,4 @@
-import { Button, Checkbox, Input, InputGroup, NativeSelect } from "@chakra-ui/react";
+import { Button, Input, InputGroup, NativeSelect } from "@chakra-ui/react";
 import { useEffect, useRef, useState } from "react";
 import { FiSearch } from "react-icons/fi";
 import { FILTERS, usePlace } from "../places";
@@ -66,18 +66,6 @@ export function Choice({ name, label, all, options, said = String }: ChoiceProps
       </NativeSelect.Field>
       <NativeSelect.Indicator />
     </NativeSelect.Root>
-  );
-}
-
-type TickProps = { checked: boolean | "indeterminate"; onChange: (checked: boolean) => void; label: string };
-
-export function Tick({ checked, onChange, label, labelled }: TickProps & { labelled?: boolean }) {
-  return (
-    <Checkbox.Root checked={checked} onCheckedChange={(now) => onChange(now.checked === true)} verticalAlign="middle">
-      <Checkbox.HiddenInput />
-      <Checkbox.Control borderColor="fg.subtle" />
-      <Checkbox.Label srOnly={!labelled}>{label}</Checkbox.Label>
-    </Checkbox.Root>
   );
 }
 

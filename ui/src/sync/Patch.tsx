@@ -1,5 +1,6 @@
-import { Box, Button, Clipboard, Flex, Spinner, Stack, Text } from "@chakra-ui/react";
+import { Box, Button, Flex, Spinner, Stack, Text } from "@chakra-ui/react";
 import type { ApiError } from "../api";
+import { CopyButton } from "../parts/CopyButton";
 import type { Preview, Suggestion } from "./review";
 
 type Props = { answer?: { preview?: Preview; fault?: ApiError }; chosen: Suggestion[] };
@@ -26,13 +27,7 @@ export function Patch({ answer, chosen }: Props) {
         <Text flex={1} fontWeight={patch ? "medium" : "normal"}>
           {patch ? `Patch for ${patch.file}` : `${why} Paste these lines at the end of the DAG.`}
         </Text>
-        <Clipboard.Root display="flex" value={text}>
-          <Clipboard.Trigger aria-label="Copy" asChild>
-            <Button size="xs" variant="outline">
-              <Clipboard.Indicator copied="Copied">Copy</Clipboard.Indicator>
-            </Button>
-          </Clipboard.Trigger>
-        </Clipboard.Root>
+        <CopyButton label="Copy" value={text} />
         <Button asChild size="xs" variant="outline">
           <a
             download={patch ? `${patch.file.split("/").at(-1)}.patch` : "dependencies.txt"}

@@ -1,15 +1,14 @@
 import { Button, CloseButton, Dialog, Portal, Skeleton, Stack, Text } from "@chakra-ui/react";
-import { Tick } from "../page/filters";
 import { Age } from "../parts/Age";
 import { Notice } from "../parts/Notice";
-import { count } from "../wording";
+import { Tick } from "../parts/Tick";
+import { count, dependencies } from "../wording";
 import { Patch } from "./Patch";
-import { CHANGED, type Review, usePreview, useReview } from "./review";
+import { type Action, CHANGED, type Review, usePreview, useReview } from "./review";
 
 type Props = { dagId: string; open: boolean; onClose: () => void };
 
 const DID = { apply: "Added", undo: "Took out", redo: "Put back" };
-const dependencies = (number: number) => count(number, "dependency", "dependencies");
 
 export function SyncWindow({ dagId, open, onClose }: Props) {
   return (
@@ -37,7 +36,7 @@ function Contents({ dagId }: { dagId: string }) {
   const answer = usePreview(dagId, review, ticked);
   const lock = review?.lock ?? answer?.preview?.lock;
   const editable = review !== undefined && review.no_edit === null;
-  const doing = (action: keyof typeof DID, possible: boolean) => ({
+  const doing = (action: Action, possible: boolean) => ({
     disabled: !possible || Boolean(lock) || Boolean(busy),
     loading: busy === action,
     onClick: () => act(action),
