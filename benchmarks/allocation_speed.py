@@ -54,7 +54,7 @@ def worker_megabytes(rows: int) -> float:
 
 def compare(server: Postgres, kind: str, rows: int) -> None:
     database = server.new_database()
-    os.environ["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{server.port}/{database}"
+    os.environ["AIRFLOW_CONN_WH"] = server.connection(database)
     with server.connect(database) as connection:
         connection.execute(f"""
             SELECT setseed(0);

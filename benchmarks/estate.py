@@ -83,7 +83,7 @@ class Estate:
     def build(cls, server: Postgres, home: Path, dags: int) -> "Estate":
         url, warehouse = server.url(server.new_database()), server.new_database()
         airflow = new_home(home, {"database": {"sql_alchemy_conn": url}, "weave": {"scan_schedule": "none"}})
-        airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{server.port}/{warehouse}"
+        airflow.env["AIRFLOW_CONN_WH"] = server.connection(warehouse)
         airflow.run("db", "migrate")
         estate = cls(dags, airflow, create_engine(url))
         columns = ", ".join(map(" ".join, COLUMNS.items()))

@@ -17,6 +17,9 @@ os.environ["AIRFLOW__CORE__LOAD_EXAMPLES"] = "False"
 os.environ["AIRFLOW__API__BASE_URL"] = f"http://127.0.0.1:{free_port()}"
 atexit.register(shutil.rmtree, os.environ["AIRFLOW_HOME"], ignore_errors=True)
 
+# Loaded after the lines above, since they import Airflow.
+pytest_plugins = [f"tests.support.{name}" for name in ("metadata", "projects", "warehouses")]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,5 +1,6 @@
 """The schedule rules against a real kube-apiserver and controller-manager."""
 
+import shutil
 import socket
 import uuid
 from dataclasses import replace
@@ -7,8 +8,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.kubernetes import Kubernetes, connection, eventually, kubeconfig
-from tests.support.servers import free_port
+from tests.support.homes import new_home, shell
+from tests.support.kubernetes import INSTALLED, Kubernetes, connection, eventually, kubeconfig
+from tests.support.manual import blocks
+from tests.support.servers import free_port, program
 from weave_airflow.analysis.cron import CronError, meaning
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.schedule import SCHEDULE
@@ -103,6 +106,24 @@ def test_a_missed_run_says_whether_the_cluster_never_fired_or_its_job_failed(clu
     cluster.patch(f"{path}/status", {"status": {"lastScheduleTime": f"{datetime.now(UTC) - fortnight:%FT%TZ}"}})
     eventually(lambda: findings(event, "schedule.missed", fortnight)[0].evidence["why"] == "job_failed")
     assert "its job failed" in findings(event, "schedule.missed", fortnight)[0].text
+
+
+def test_the_manuals_lines_make_a_job_that_is_in_step_and_finds_its_login(cluster, event, migrated_sqlite, tmp_path):
+    airflow = new_home(tmp_path)
+    shutil.copy(migrated_sqlite, airflow.home)
+    (airflow.dags / "sales.py").write_text(blocks("python", "schedules.md")[0])
+    cluster.create("/api/v1/namespaces", {"metadata": {"name": "data"}})
+    script = "airflow dags reserialize\n" + blocks("sh", "schedules.md")[0]
+    kubectl = {"KUBECONFIG": str(cluster.folder / "kubeconfig"), "KUBECACHEDIR": str(tmp_path / "cache")}
+    shell(airflow, script, program("kubectl", INSTALLED), **kubectl)
+
+    event = replace(event, cron="0 2 * * *", namespace="data")
+    assert findings(event) == []
+    job = cluster.http.get(f"{cronjobs(event)}/{event.job}").json()
+    [container] = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    wanted = [each.get("valueFrom", {}).get("secretKeyRef") for each in container["env"]]
+    held = cluster.http.get("/api/v1/namespaces/data/secrets/airflow-login").json()["data"]
+    assert {(each["name"], each["key"]) for each in wanted if each} == {("airflow-login", key) for key in held}
 
 
 def test_every_page_is_read(cluster, event, monkeypatch):

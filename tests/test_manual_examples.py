@@ -1,4 +1,4 @@
-"""The manual's examples. The allocation tests run those of allocation, and `make test-install` the README's."""
+"""The manual's examples. Those that need a feature's fixtures are among that feature's tests."""
 
 import configparser
 import json
@@ -9,22 +9,14 @@ import pytest
 import yaml
 from airflow.serialization.serialized_objects import DagSerialization
 
-from tests.support.homes import ROOT, command, new_home
+from tests.support.homes import command, new_home, shell
+from tests.support.manual import PAGES, blocks
+from tests.support.projects import PLAIN
 from tests.support.values import NOW
-from tests.support.warehouses import Warehouse
 from weave_airflow.callbacks import on_run_end
 from weave_airflow.cli.main import new_parser
 from weave_airflow.events import stored_events
 from weave_airflow.settings import Settings, read_settings
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(language, page=None):
-    texts = (file.read_text() for file in PAGES if page in (None, file.name))
-    found = [block for text in texts for block in re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.M)]
-    assert found
-    return found
 
 
 def dag_of(page):
@@ -74,9 +66,8 @@ def test_the_event_is_declared():
     assert (event.job, event.cron, event.timezone) == ("sales-nightly", "0 2 * * *", "Europe/Paris")
 
 
-def test_the_guarded_load_runs(request, tmp_path, monkeypatch):
-    wh = Warehouse("sqlite", request, tmp_path, monkeypatch)
-    wh.run(
+def test_the_guarded_load_runs(lite, tmp_path):
+    lite.run(
         "CREATE TABLE customers (id integer, email text, name text)",
         "CREATE TABLE crm_customers (id integer, email text, name text, changed_at text)",
         f"INSERT INTO crm_customers VALUES (1, 'a@example.com', 'Ann', '{NOW}'), (2, 'b@example.com', NULL, '{NOW}')",
@@ -84,6 +75,14 @@ def test_the_guarded_load_runs(request, tmp_path, monkeypatch):
     airflow = new_home(tmp_path / "airflow")
     (airflow.dags / "master_data.py").write_text(blocks("python", "loads.md")[0])
     airflow.run("db", "migrate")
-    command(airflow, "airflow", "dags", "test", "master_data", AIRFLOW_CONN_WH=json.dumps(wh.connection))
-    assert wh.run("SELECT name FROM customers") == [("Ann",)]
-    assert wh.run("SELECT weave_reason FROM customers_rejects") == [("null_column",)]
+    command(airflow, "airflow", "dags", "test", "master_data", AIRFLOW_CONN_WH=json.dumps(lite.connection))
+    assert lite.run("SELECT name FROM customers") == [("Ann",)]
+    assert lite.run("SELECT weave_reason FROM customers_rejects") == [("null_column",)]
+
+
+def test_the_workflows_step_writes_the_file_that_it_uploads(project, tmp_path):
+    project.tasks(**PLAIN)
+    *_, check, upload = yaml.safe_load(blocks("yaml", "checking-files.md")[1])["jobs"]["weave"]["steps"]
+    shell(new_home(tmp_path / "airflow"), check["run"], cwd=tmp_path, status=1)
+    [run] = json.loads((tmp_path / upload["with"]["sarif_file"]).read_text())["runs"]
+    assert [result["ruleId"] for result in run["results"] if result["level"] == "error"] == ["order.missing"]

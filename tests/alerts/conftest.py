@@ -3,7 +3,6 @@ import os
 import pytest
 
 from tests.alerts.receivers import Mailbox, Web
-from tests.metadata.conftest import deployment, engine, migrated_postgres, migrated_sqlite, session  # noqa: F401
 
 
 @pytest.fixture(autouse=True)

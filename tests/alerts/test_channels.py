@@ -3,6 +3,7 @@
 import html
 import json
 import re
+import sys
 from base64 import b64encode
 from datetime import UTC, datetime
 
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.manual import blocks
 from tests.support.servers import free_port
 from weave_airflow.model.alert import State
 from weave_airflow.model.channel import Channel
@@ -160,6 +162,29 @@ def test_any_notifier_can_be_used_and_one_that_hangs_is_stopped(own, tmp_path):
     assert send(notifier="own_notifiers.ToFile", arguments=arguments) is None
     assert (tmp_path / "out").read_text().count(AS_TEXT) == 2
     assert send(notifier="own_notifiers.Hangs", timeout=2) == "it did not finish in 2 seconds"
+
+
+CHAT_NOTIFIER = """
+from airflow.sdk import BaseNotifier
+
+class ChatNotifier(BaseNotifier):
+    template_fields, said = ("body",), []
+
+    def __init__(self, conn_id, body):
+        super().__init__()
+        self.conn_id, self.body = conn_id, body
+
+    def notify(self, context):
+        self.said.append(self.body)
+"""
+
+
+def test_the_manuals_own_notifier_gets_the_message(tmp_path, monkeypatch):
+    (tmp_path / "our_plugins.py").write_text(CHAT_NOTIFIER)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("AIRFLOW_CONN_CHAT", "generic://")
+    assert send_here(**json.loads(blocks("json", "alerts.md")[0])) is None
+    assert sys.modules["our_plugins"].ChatNotifier.said == [LETTER.as_markdown()]
 
 
 @pytest.mark.parametrize(

@@ -14,14 +14,15 @@ from airflow.sdk import DAG
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
+from tests.support.deployment import full_scan
+from tests.support.manual import blocks, shape
 from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze, stable_id
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.protocol import Failure, Publication, Shard
 from weave_airflow.services import alerts, scan
 from weave_airflow.services.alerts_delivery import claim, due, settle
 from weave_airflow.services.alerts_watch import watch
-from weave_airflow.services.local_scan import judge_deployment
-from weave_airflow.services.run_end import catch_up, evaluate_run
+from weave_airflow.services.run_end import catch_up
 from weave_airflow.store import findings, retention, snoozes, tables
 
 one_engine = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
@@ -51,16 +52,6 @@ def letters(session, name="ops"):
 
 def sent(session, name="ops"):
     return [(a.state, a.incident.rule, a.incident.dag_id) for letter in letters(session, name) for a in letter.alerts]
-
-
-def end_run(deployment, state, dag_id="sales", **fields):
-    evaluate_run(deployment.session, dag_id, deployment.run(dag_id, state, **fields)[0])
-
-
-def scan_now(session):
-    now = datetime.now(UTC)
-    scan.publish(session, Publication(now, tuple(judge_deployment(session, now, lambda *done: None))))
-    session.commit()
 
 
 def said(rule, answer=Answer.PROBLEM, task_id="load", **fields):
@@ -94,16 +85,25 @@ def test_48_failures_then_a_success_make_48_toasts_one_alert_and_one_on_recovery
     deployment.dag("sales")
     told = []
     for _ in range(48):
-        end_run(deployment, "failed", user="ann")
+        deployment.end_run("sales", "failed", user="ann")
         told.append(sent(session))
     assert told == [[FAILED]] + [[]] * 47
     assert toasts(session) == 48
-    end_run(deployment, "success")
+    deployment.end_run("sales", "success")
     assert sent(session) == [MENDED]
-    scan_now(session)
+    full_scan(session)
     assert sent(session) == []
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     assert sent(session) == [FAILED]
+
+
+@one_engine
+def test_a_webhooks_body_is_as_the_manual_shows_it(session, deployment):
+    deployment.dag("sales")
+    deployment.end_run("sales", "failed")
+    [letter], shown = letters(session), json.loads(blocks("json", "alerts.md")[1])
+    assert shape(letter.as_document()) == shape(shown)
+    assert letter.subject == shown["subject"]
 
 
 def test_a_channel_gets_the_dags_of_its_tags_and_owners(session, deployment, channels):
@@ -112,21 +112,21 @@ def test_a_channel_gets_the_dags_of_its_tags_and_owners(session, deployment, cha
     deployment.dag("costs")
     deployment.insert(DagTag, dag_id="costs", name="finance")
     for dag_id in ("sales", "costs"):
-        end_run(deployment, "failed", dag_id)
+        deployment.end_run(dag_id, "failed")
     heard = {name: [dag_id for *_, dag_id in sent(session, name)] for name in ("ops", "money", "ann", "other")}
     assert heard == {"ops": ["sales", "costs"], "money": ["costs"], "ann": ["sales"], "other": []}
     session.execute(delete(DagTag))
-    end_run(deployment, "success", "costs")
+    deployment.end_run("costs")
     assert sent(session, "money") == [("cleared", "runs.failed", "costs")]
 
 
 @one_engine
 def test_a_missed_schedule_is_sent_and_pausing_the_dag_does_not_mend_it(session, deployment):
     deployment.add(DAG("sales", schedule="@hourly", start_date=later(days=-9)), saved=later(hours=-5))
-    scan_now(session)
+    full_scan(session)
     assert sent(session) == [("problem", "schedule.missed", "sales")]
     session.execute(update(DagModel).values(is_paused=True))
-    scan_now(session)
+    full_scan(session)
     assert sent(session) == [("closed", "schedule.missed", "sales")]
 
 
@@ -187,10 +187,10 @@ def test_a_problem_that_only_went_away_is_closed_and_not_cleared(session, deploy
 @one_engine
 def test_a_hidden_failure_is_not_mended_by_the_whole_run_failing(session, deployment):
     deployment.dag("sales")
-    end_run(deployment, "success", tasks=[("load", "failed", 1), ("tidy", "success", 1)])
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "success", tasks=[("load", "failed", 1), ("tidy", "success", 1)])
+    deployment.end_run("sales", "failed")
     assert sent(session) == [("problem", "runs.hidden_failure", "sales"), FAILED]
-    end_run(deployment, "success")
+    deployment.end_run("sales", "success")
     assert sorted(sent(session)) == [MENDED, ("cleared", "runs.hidden_failure", "sales")]
 
 
@@ -210,26 +210,26 @@ def test_a_fault_in_sql_is_not_mended_by_another_nor_empty_values_by_losing_the_
 @pytest.mark.parametrize(("parses", "state"), [(True, "cleared"), (False, "closed")])
 def test_a_broken_file_is_cleared_when_it_parses_and_closed_when_it_is_deleted(session, deployment, parses, state):
     deployment.insert(ParseImportError, bundle_name="tests", filename="new.py", stacktrace="KeyError: 'x'")
-    scan_now(session)
+    full_scan(session)
     assert sent(session) == [("problem", "config.import", "file:tests/new.py")]
     session.execute(delete(ParseImportError))
     if parses:
         deployment.add(DAG("new"), relative_fileloc="new.py")
-    scan_now(session)
+    full_scan(session)
     assert sent(session) == [(state, "config.import", "file:tests/new.py")]
 
 
 @pytest.mark.parametrize("wakes", ["expiry", "lifting", "change"])
 def test_a_snoozed_problem_is_in_no_alert_or_toast_until_it_wakes(session, deployment, wakes):
     deployment.dag("sales")
-    end_run(deployment, "failed", user="ann")
+    deployment.end_run("sales", "failed", user="ann")
     problems = snooze(session, later(hours=1))
     assert sent(session) == []
-    end_run(deployment, "failed", user="ann")
+    deployment.end_run("sales", "failed", user="ann")
     watch(session, later(seconds=0))
     assert (sent(session), toasts(session)) == ([], 1)
     if wakes == "change":
-        end_run(deployment, "failed", user="ann", tasks=[("tidy", "failed", 1)])
+        deployment.end_run("sales", "failed", user="ann", tasks=[("tidy", "failed", 1)])
         assert toasts(session) == 2
     elif wakes == "lifting":
         snoozes.lift(session, problems)
@@ -243,12 +243,12 @@ def test_a_snoozed_problem_is_in_no_alert_or_toast_until_it_wakes(session, deplo
 @pytest.mark.parametrize("was_sent", [True, False])
 def test_a_snoozed_problem_ends_aloud_only_if_it_was_sent(session, deployment, was_sent):
     deployment.dag("sales")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     if was_sent:
         letters(session)
     snooze(session, later(hours=1))
     assert sent(session) == []
-    end_run(deployment, "success")
+    deployment.end_run("sales", "success")
     assert sent(session) == [MENDED] * was_sent
 
 
@@ -271,19 +271,19 @@ def test_200_runs_that_fail_together_make_one_message_and_so_does_a_new_channel(
 
 def test_a_channel_that_is_down_is_tried_less_often_and_loses_nothing(session, deployment):
     deployment.dag("sales")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     now = later(minutes=2)
     for minutes in (1, 2, 4, 8, 15, 15):
         settle(session, claim(session, "ops", now), "it answered with status 503", now)
         now += timedelta(minutes=minutes)
         assert claim(session, "ops", now - timedelta(seconds=1)) is None
-    end_run(deployment, "success")
+    deployment.end_run("sales", "success")
     [backlog] = alerts.backlogs(session)
     assert (backlog.waiting, backlog.failures, backlog.error) == (2, 6, "it answered with status 503")
     claimed = claim(session, "ops", now)
     assert backlog.since == claimed.errand.letter.alerts[0].at
     assert [alert.state for alert in claimed.errand.letter.alerts] == ["problem", "cleared"]
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     settle(session, claimed, None, now)
     [backlog] = alerts.backlogs(session)
     assert (backlog.waiting, backlog.failures, backlog.error) == (1, 0, None)
@@ -291,7 +291,7 @@ def test_a_channel_that_is_down_is_tried_less_often_and_loses_nothing(session, d
 
 def test_of_several_servers_one_sends_and_another_takes_over_if_it_dies(engine, session, deployment):
     deployment.dag("sales")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     deployment.insert(Job, job_type="SchedulerJob", state="failed", latest_heartbeat=later(hours=-1))
     claims, together = [], threading.Barrier(4)
 
@@ -325,7 +325,7 @@ def test_a_dead_scheduler_and_an_overdue_scan_are_each_told_once_and_once_on_rec
     channels(ops={"tags": "finance"})
     deployment.dag("sales")
     deployment.insert(Job, job_type="SchedulerJob", state="success", latest_heartbeat=later(minutes=-1))
-    scan_now(session)
+    full_scan(session)
     assert look() == []
     session.execute(update(Job).values(latest_heartbeat=later(minutes=-6)))
     assert look() == [("problem", "weave.scheduler")]
@@ -335,7 +335,7 @@ def test_a_dead_scheduler_and_an_overdue_scan_are_each_told_once_and_once_on_rec
     assert look() == []
     deployment.insert(Job, job_type="SchedulerJob", state="running", latest_heartbeat=later(seconds=0))
     assert look() == [("cleared", "weave.scheduler")]
-    scan_now(session)
+    full_scan(session)
     assert look() == [("cleared", "weave.scan")]
 
 
@@ -343,9 +343,9 @@ def test_a_slip_in_the_setting_loses_nothing_and_a_removed_channel_is_forgotten(
     session, deployment, channels, configure
 ):
     deployment.dag("sales")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     configure(alert_channels="{")
-    scan_now(session)
+    full_scan(session)
     channels(ops={})
     retention.purge_other_channels(session, ["ops"], later(days=91), 90)
     assert alerts.backlogs(session)[0].waiting == 1

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from tests.support.warehouses import insert
 from weave_airflow.operators import AllocationSplitOperator, AllocationWithDimensionOperator
 
 SPLIT = {
@@ -30,13 +31,7 @@ def by_dimension(**changes):
 
 def table(name, columns, rows):
     """The statements that make it afresh."""
-
-    def literal(value):
-        return "NULL" if value is None else f"'{value}'" if isinstance(value, str) else str(value)
-
-    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
-    made = [f"DROP TABLE IF EXISTS {name}", f"CREATE TABLE {name} ({columns})"]
-    return [*made, f"INSERT INTO {name} VALUES {values}"] if rows else made
+    return [f"DROP TABLE IF EXISTS {name}", f"CREATE TABLE {name} ({columns})", *insert(name, rows)]
 
 
 def fill(wh, costs, drivers, tree=(), amount="numeric(12,2)", hours="integer"):

@@ -7,6 +7,7 @@ from operator import sub
 import pytest
 
 from tests.allocation.tables import SPLIT, exact, fill, result, split, table
+from tests.support.warehouses import quoted
 from weave_airflow.services.allocating import AllocationError
 
 THIRDS = [("IT", "a", 1), ("IT", "b", 1), ("IT", "c", 1)]
@@ -114,11 +115,8 @@ def test_a_result_table_with_other_columns_is_made_anew(wh):
 def test_a_failure_part_way_leaves_the_earlier_result(wh, append):
     fill(wh, [("IT", 90), ("IT", 9000)], THIRDS)
     columns = "dept text, amount numeric(12,2) CHECK (amount < 100), product text, alloc_status integer"
-    wh.run(
-        *table(
-            "allocated", columns.replace("text", "varchar" if wh.dialect == "duckdb" else "text"), [("old", 1, "a", 1)]
-        )
-    )
+    columns = columns.replace("text", "varchar") if wh.dialect == "duckdb" else columns
+    wh.run(*table("allocated", columns, [("old", 1, "a", 1)]))
     with pytest.raises(Exception, match=r"(?i)check constraint"):
         split(append=append)
     assert result(wh) == [("old", "a", 1, 1)]
@@ -149,14 +147,15 @@ def test_rows_that_the_result_table_swallows_are_noticed(lite, amount, append, w
 
 
 def test_odd_names_stay_names(wh):
-    def q(name):
-        return '"' + name.replace('"', '""') + '"'
-
     key, value, target, weight = "select", 'A "%s" ?', "x`; DROP TABLE t; --", "$1 :é.{0}"
-    source, result_table = q("Costs.2026 %"), q("r'?")
+    source, result_table = quoted("Costs.2026 %"), quoted("r'?")
     wh.run(
-        *table(source, f"{q(key)} text, {q(value)} integer, weight text", [("k", 9, "w")]),
-        *table('"order by"', f"{q(key)} text, {q(target)} text, {q(weight)} integer", [("k", "a", 1), ("k", "b", 2)]),
+        *table(source, f"{quoted(key)} text, {quoted(value)} integer, weight text", [("k", 9, "w")]),
+        *table(
+            '"order by"',
+            f"{quoted(key)} text, {quoted(target)} text, {quoted(weight)} integer",
+            [("k", "a", 1), ("k", "b", 2)],
+        ),
     )
     for append in (False, False, True):
         split(
@@ -167,7 +166,7 @@ def test_odd_names_stay_names(wh):
             driver_columns={key: "source_relation", target: "allocation_target", weight: "split_value"},
             append=append,
         )
-    rows = wh.run(f"SELECT {q(target)}, weight, sum({q(value)}) FROM {result_table} GROUP BY 1, 2 ORDER BY 1")
+    rows = wh.run(f"SELECT {quoted(target)}, weight, sum({quoted(value)}) FROM {result_table} GROUP BY 1, 2 ORDER BY 1")
     assert rows == [("a", "w", 6), ("b", "w", 12)]
 
 

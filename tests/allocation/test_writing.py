@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from tests.support.warehouses import quoted
 from weave_airflow.analysis.sql.identifiers import parse_table
 from weave_airflow.warehouse.writing import writing
 
@@ -26,7 +27,7 @@ def test_what_is_no_name_is_refused(text):
 
 def test_odd_names_stay_names_beside_parameters(wh):
     with writing("wh") as db:
-        table = db.table('"' + ODD.replace('"', '""') + '"')
+        table = db.table(quoted(ODD))
         assert db.columns(table) is None
         db.run(f"CREATE TABLE {table.sql} ({db.quote(ODD)} integer, n numeric(8,2))")
         assert db.run(f"INSERT INTO {table.sql} (n, {db.quote(ODD)}) VALUES ($2, $1), (0, 0)", 7, 2) == 2

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.homes import ROOT, command, found
+from tests.support.homes import FAB, ROOT, command, found
 from tests.support.servers import free_port, program
 from weave_airflow.demo.local_airflow import LocalAirflow
 
@@ -41,14 +41,14 @@ def airflow(chromium, postgres, metadata_database, warehouse, tmp_path_factory):
     airflow = LocalAirflow(tmp_path_factory.mktemp("browser"), free_port())
     airflow.url += "/airflow"
     config = {
-        "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
+        "core": {"auth_manager": FAB},
         "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
         "fab": {"auth_rate_limited": False},
         "weave": {"scan_schedule": "none", "allow_source_edits": True, "project_name": "Cost Model"},
     }
     airflow.configure(config, {})
     shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
-    airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}"
+    airflow.env["AIRFLOW_CONN_WH"] = postgres.connection(warehouse)
     airflow.run("db", "migrate")
     command(airflow, "weave", "init")
     command(airflow, "python", ROOT / "tests" / "e2e" / "make_users.py", airflow.password)

@@ -4,35 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.rules import DOCS, dag_rule, task_rule
 from tests.support.values import NOW
 from weave_airflow.checks.engine import judge
-from weave_airflow.checks.rule import DagRule, Family, TaskRule
+from weave_airflow.checks.rule import Family, TaskRule
 from weave_airflow.model.finding import WHOLE_DAG, stable_id
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Clean, Problem, Several, Unchecked
 from weave_airflow.report.build import build_report
 
-DOCS = {"title": "A rule", "checks": "", "leaves_out": "", "advice": ""}
 DAG = Dag("sales", (Task("load"), Task("report")))
-
-
-def answer(verdict):
-    if isinstance(verdict, BaseException):
-        raise verdict
-    return verdict
-
-
-def dag_rule(rule_id, verdict):
-    return DagRule(id=rule_id, judge=lambda dag, context: answer(verdict), **DOCS)
-
-
-def task_rule(rule_id, verdicts):
-    return TaskRule(
-        id=rule_id,
-        applies=lambda task: task.task_id in verdicts,
-        judge=lambda task, dag, context: answer(verdicts[task.task_id]),
-        **DOCS,
-    )
 
 
 def outcome_of(*rules, dag=DAG):

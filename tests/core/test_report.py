@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.core.test_engine import task_rule
+from tests.support.rules import task_rule
 from tests.support.values import NOW, dag_with, failed
 from weave_airflow.checks.engine import judge, not_judged
 from weave_airflow.checks.rule import Family

@@ -70,11 +70,9 @@ class Cluster:
 
 @pytest.fixture(scope="package")
 def cluster(postgres, tmp_path_factory):
-    folder, warehouse = tmp_path_factory.mktemp("cluster"), postgres.new_database()
-    with postgres.connect(warehouse) as connection:
-        connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
+    folder, warehouse = tmp_path_factory.mktemp("cluster"), postgres.new_warehouse()
     with Postgres() as metadata, redis(folder) as broker:
-        cluster = Cluster(folder, metadata, broker, f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}")
+        cluster = Cluster(folder, metadata, broker, postgres.connection(warehouse))
         try:
             cluster.start()
             yield cluster

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.homes import command, new_home
+from tests.support.homes import FAB, command, new_home
 from tests.support.kubernetes import connection, kubeconfig
 from tests.support.servers import free_port
 
@@ -14,10 +14,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="module")
 def warehouse(postgres):
-    name = postgres.new_database()
-    with postgres.connect(name) as connection:
-        connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
-    return name
+    return postgres.new_warehouse()
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +25,7 @@ def metadata_database(postgres):
 @pytest.fixture(scope="module")
 def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
     config = {
-        "core": {"auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"},
+        "core": {"auth_manager": FAB},
         "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
         "dag_processor": {"refresh_interval": 10},
         "weave": {
@@ -43,7 +40,7 @@ def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
     shutil.copytree(HERE / "dags", airflow.dags, dirs_exist_ok=True)
     (airflow.home / "config").mkdir()
     shutil.copy(HERE / "faults.py", airflow.home / "config" / "airflow_local_settings.py")
-    airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{warehouse}"
+    airflow.env["AIRFLOW_CONN_WH"] = postgres.connection(warehouse)
     airflow.env["AIRFLOW_VAR_API_PASSWORD"] = "hunter2"
     airflow.env["AIRFLOW_CONN_DOWN"] = connection(kubeconfig(f"https://127.0.0.1:{free_port()}", "token"))
     airflow.run("db", "migrate")

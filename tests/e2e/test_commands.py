@@ -2,21 +2,14 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from tests.support.homes import ROOT, command, found, new_home, weave_json
+from tests.support.homes import ROOT, command, found, new_home, query, weave_json
 
 pytestmark = pytest.mark.e2e
-
-
-def query(airflow, sql):
-    with closing(sqlite3.connect(airflow.home / "airflow.db", isolation_level=None)) as database:
-        return database.execute(sql).fetchall()
 
 
 def test_from_installing_into_an_existing_airflow_to_reading_a_finding(tmp_path):

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_commands import query
-from tests.support.homes import command, found, new_home, weave_json
+from tests.support.homes import command, found, new_home, query, weave_json
 
 pytestmark = pytest.mark.e2e
 

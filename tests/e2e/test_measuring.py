@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.test_commands import query
-from tests.support.homes import command, found, new_home, weave_json
+from tests.support.homes import command, found, new_home, query, weave_json
 
 pytestmark = pytest.mark.e2e
 HERE = Path(__file__).parent
@@ -17,12 +16,10 @@ WRITERS = {"plain", "deferred", "retried", "mapped", "taskflow", "lakehouse"}
 @pytest.fixture(scope="module")
 def measured(postgres, tmp_path_factory):
     """Four healthy runs, then one with a third of the rows and shifted amounts. Then a scan."""
-    database = postgres.new_database()
-    with postgres.connect(database) as connection:
-        connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
+    database = postgres.new_warehouse()
     settings = {"restricted_tables": "Public.SAL*", "unmeasured_tasks": "writers/turned_*"}
     airflow = new_home(tmp_path_factory.mktemp("measured"), {"weave": settings})
-    airflow.env["AIRFLOW_CONN_WH"] = f"postgres://postgres@127.0.0.1:{postgres.port}/{database}"
+    airflow.env["AIRFLOW_CONN_WH"] = postgres.connection(database)
     airflow.env["AIRFLOW_CONN_DUCK"] = json.dumps({"conn_type": "duckdb", "host": str(airflow.home / "duck.db")})
     shutil.copy(HERE / "measured" / "writers.py", airflow.dags)
     airflow.run("db", "migrate")

@@ -1,5 +1,7 @@
 """What only one engine has, and which connections are measured."""
 
+import json
+
 import numpy as np
 import pytest
 from airflow.providers.postgres.hooks.postgres import PostgresHook
@@ -90,7 +92,7 @@ def test_a_composite_of_nulls_is_not_an_empty_value(site):
 
 
 @on("postgres")
-def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_one(site, define, monkeypatch):
+def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_one(site, monkeypatch):
     rows, login = 800_000, f"{site.connection['schema']}_alone"
     site.run(
         f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}",
@@ -107,7 +109,7 @@ def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_o
     assert (counts.rows, counts.columns[0].nulls, spread.rows) == (rows, 1, rows)
     assert deciles(spread.sketches["x"]) == pytest.approx([rows * tenth / 10 for tenth in range(1, 10)], abs=rows / 200)
 
-    define(**site.connection | {"login": login})
+    site.define(login=login)
     assert site.before().sketches == spread.sketches
     assert sessions == [2, 1]
 
@@ -137,8 +139,8 @@ def test_a_duckdb_table_is_found_in_any_case_and_by_its_database(site):
         ({"conn_type": "duckdb", "password": "token"}, [], "is on MotherDuck"),
     ],
 )
-def test_a_connection_that_is_not_measured_says_why(define, connection, allowed, said):
-    define(**connection)
+def test_a_connection_that_is_not_measured_says_why(monkeypatch, connection, allowed, said):
+    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(connection))
     with pytest.raises(UnmeasuredError, match=said):
         open_gauge("wh", None, allowed)
 
@@ -149,9 +151,9 @@ def test_an_undefined_connection_says_so():
 
 
 @on("postgres")
-def test_another_engine_is_counted_once_its_connection_is_named(site, define, monkeypatch):
+def test_another_engine_is_counted_once_its_connection_is_named(site, monkeypatch):
     site.fill({"x": "float8"}, [[1.5], [None]])
-    define(**site.connection | {"conn_type": "redshift"})
+    site.define(conn_type="redshift")
     # Its provider is not installed, and it speaks PostgreSQL's protocol.
     monkeypatch.setattr(Connection, "get_hook", lambda connection: PostgresHook(connection.conn_id))
     counts, spread = open_gauge("wh", None, ["w?"]).after(Table("", "", "public", "t"), Budget(60))

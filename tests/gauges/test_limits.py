@@ -59,9 +59,9 @@ def test_a_budget_that_ends_after_counting_keeps_the_counts(filled, monkeypatch)
 
 
 @on("duckdb")
-def test_an_engine_that_fails_while_sketching_keeps_the_counts(site, define):
+def test_an_engine_that_fails_while_sketching_keeps_the_counts(site):
     site.run(f"CREATE TABLE t AS SELECT {', '.join(['n / 7'] * 30)} FROM {site.numbers(100_000)}")
-    define(**site.connection, extra={"memory_limit": "20MB", "threads": 1, "temp_directory": ""})
+    site.define(extra={"memory_limit": "20MB", "threads": 1, "temp_directory": ""})
     counts, spread = site.after()
     assert (counts.rows, spread.gap) == (100_000, "could not be measured (OutOfMemoryException)")
 
@@ -138,19 +138,19 @@ def test_row_level_security_on_a_table_or_its_family_is_found_before_anything_is
 
 
 @on("postgres", "mysql")
-def test_a_table_that_the_login_may_not_read_says_so(filled, define):
+def test_a_table_that_the_login_may_not_read_says_so(filled):
     login = filled.connection["schema"]
     if filled.kind == "postgres":
         filled.run(f"CREATE ROLE {login} LOGIN", f"GRANT INSERT ON t TO {login}")
     else:
         filled.run(f"CREATE USER {login}@localhost", f"GRANT INSERT ON t TO {login}@localhost")
-    define(**filled.connection | {"login": login})
+    filled.define(login=login)
     assert reason(filled.after) == "may not be read by the task's connection"
 
 
 @on("postgres", "mysql", "portable")
-def test_a_refused_login_is_not_quoted(site, define):
-    define(**site.connection | {"login": "secret-name", "password": "secret-word"})
+def test_a_refused_login_is_not_quoted(site):
+    site.define(login="secret-name", password="secret-word")
     assert "secret" not in reason(site.after)
 
 

@@ -6,39 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from weave_airflow.analysis.spread import grid, points_for
+from tests.lakehouse.measuring import GONE, amounts, assert_sketches, mark, measure, nulls
 from weave_airflow.model.measurement import ColumnCount, Counts, Spread
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.lakehouse import comparing, counting, sketching
 from weave_airflow.warehouse.lakehouse.opening import compare, version_now
-
-GONE = "no longer keeps its version from before the run"
-
-
-def amounts(rows, mean=0):
-    return pa.table({"amount": np.random.default_rng(rows).normal(mean, 1, rows)})
-
-
-def mark(table):
-    return version_now(table.uri, Budget(60))
-
-
-def measure(table, before=None):
-    return compare(table.uri, before, Budget(60))
-
-
-def nulls(counts):
-    return {column.name: column.nulls for column in counts.columns}
-
-
-def assert_sketches(spread, data, names=("amount",)):
-    assert (spread.rows, spread.gap, set(spread.sketches)) == (data.num_rows, None, set(names))
-    for name in names:
-        values = data[name].to_pandas().astype(float).to_numpy()
-        finite = values[np.isfinite(values)]
-        assert spread.sketches[name].count == len(finite)
-        expected = np.quantile(finite, grid(points_for(len(names))), method="inverted_cdf")
-        np.testing.assert_allclose(spread.sketches[name].values, expected, rtol=1e-12)
 
 
 def test_a_rewritten_table_is_compared_with_its_version_before_the_task(table):

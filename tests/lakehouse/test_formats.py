@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
 
-from tests.lakehouse.test_contract import GONE, amounts, assert_sketches, mark, measure, nulls
+from tests.lakehouse.measuring import GONE, amounts, assert_sketches, mark, measure, nulls
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.lakehouse.opening import compare, version_now
 

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from tests.support.warehouses import insert, literal, values
 from weave_airflow.loading.keyed import Keys
 from weave_airflow.loading.terms import Attempt, Limits, Terms
 from weave_airflow.services import keyed_load
@@ -14,10 +15,6 @@ CONSTRAINED = "id integer PRIMARY KEY, code text UNIQUE, weight integer"
 ATTEMPT = Attempt("estate", "load", "run_1")
 
 
-def literal(value):
-    return "NULL" if value is None else repr(value)
-
-
 def query(rows, columns=COLUMNS):
     if not rows:
         return f"SELECT {', '.join(columns)} FROM parcels WHERE 1 = 0"
@@ -25,8 +22,7 @@ def query(rows, columns=COLUMNS):
     if len(rows) == 1:
         return f"SELECT {named}"
     # PostgreSQL takes the type of a column of VALUES from all its rows, and of a UNION from the first two.
-    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
-    return f"WITH v ({', '.join(columns)}) AS (VALUES {values}) SELECT * FROM v"
+    return f"WITH v ({', '.join(columns)}) AS ({values(rows)}) SELECT * FROM v"
 
 
 def frame(rows, columns=COLUMNS):
@@ -34,8 +30,7 @@ def frame(rows, columns=COLUMNS):
 
 
 def create(wh, rows=(), columns=PLAIN):
-    values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
-    wh.run(f"CREATE TABLE parcels ({columns})", *([f"INSERT INTO parcels VALUES {values}"] if rows else []))
+    wh.run(f"CREATE TABLE parcels ({columns})", *insert("parcels", rows))
 
 
 def load(source, *, table="parcels", key="id", unique=(), not_null=(), deletes=None, attempt=ATTEMPT, **options):

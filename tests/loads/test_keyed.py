@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.loads.parcels import ATTEMPT, CONSTRAINED, PLAIN, bookmark, create, frame, held, load, query, rejects
+from tests.support.warehouses import quoted
 from weave_airflow.loading.keyed import BEGINNING
 from weave_airflow.loading.terms import InvalidLoadError
 from weave_airflow.model.load import Breach, Change
@@ -244,7 +245,7 @@ def test_sql_as_an_editor_saves_it_is_read_as_clean_sql(wh):
 
 def test_odd_names_stay_names(wh):
     odd = "50% \"'`; --$1"
-    name = '"' + odd.replace('"', '""') + '"'
+    name = quoted(odd)
     wh.run(f'CREATE TABLE {name} ({name} text, rowid integer, "action" text, c0 text, weave_reason text)')
     rows = frame([("k", 1, "a", "b", "c"), ("k", 1, "z", "b", "c")], [odd, "rowid", "action", "c0", "weave_reason"])
     assert load(rows, table=name, key=odd, tolerant=True).rejects == {"duplicate_primary_key": 1}

@@ -52,7 +52,7 @@ def some_rows(dice, table):
     for _ in range(dice.choice([0, 0, 0, 1, 4])):
         rows.append((dice.choice([None, *range(6)]), dice.choice([None, *"abc"]), dice.choice([None, 1, 2])))
     dice.shuffle(rows)
-    return [(*row,) for row in map(list, rows)]
+    return rows
 
 
 @pytest.mark.parametrize(("seed", "columns"), [(1, PLAIN), (2, CONSTRAINED)], ids=["plain", "constrained"])

@@ -8,13 +8,12 @@ from airflow.providers.standard.operators.python import PythonOperator
 from airflow.sdk import DAG
 from sqlalchemy import select, update
 
+from tests.support.deployment import full_scan
 from weave_airflow.collect.deployment import snapshot
 from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Sketch, Spread, TableState
 from weave_airflow.model.tables import Table, TaskTables
-from weave_airflow.protocol import Publication
-from weave_airflow.services import reports, scan
+from weave_airflow.services import reports
 from weave_airflow.services.inbox import inbox
-from weave_airflow.services.local_scan import judge_deployment
 from weave_airflow.services.reports import Reader
 from weave_airflow.services.run_end import evaluate_run
 from weave_airflow.store import tables
@@ -38,11 +37,6 @@ def run_with(deployment, measurement, **fields):
 
 def runs(session):
     return snapshot(session, ["sales"], datetime.now(UTC))[0].runs
-
-
-def full_scan(session):
-    now = datetime.now(UTC)
-    scan.publish(session, Publication(now, tuple(judge_deployment(session, now, lambda done, total: None))))
 
 
 def test_a_measurement_comes_back_whole_and_its_time_is_left_out_of_the_runs(session, deployment):

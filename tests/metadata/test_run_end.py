@@ -20,12 +20,6 @@ def told(session):
     return sorted(map(tuple, session.execute(select(tables.message.c.user_name, tables.message.c.run_id))))
 
 
-def end_run(deployment, *args, **fields):
-    run_id, _ = deployment.run("sales", *args, **fields)
-    evaluate_run(deployment.session, "sales", run_id)
-    return run_id
-
-
 def problem_ids(session):
     return [f.id for f in reports.stored_report(session, Reader(None)).findings if f.answer == "problem"]
 
@@ -45,13 +39,13 @@ def test_a_run_belongs_to_who_triggered_it_then_its_owners_then_the_fallback(
 ):
     configure(fallback_users=fallback)
     deployment.dag("sales", owners=owners)
-    run_id = end_run(deployment, "failed", **fields)
+    run_id = deployment.end_run("sales", "failed", **fields)
     assert told(session) == [(person, run_id) for person in people]
 
 
 def test_a_run_is_evaluated_once(session, deployment):
     deployment.dag("sales")
-    run_id = end_run(deployment, "failed", user="ann")
+    run_id = deployment.end_run("sales", "failed", user="ann")
     evaluate_run(session, "sales", run_id)
     catch_up(session)
     assert told(session) == [("ann", run_id)]
@@ -59,7 +53,7 @@ def test_a_run_is_evaluated_once(session, deployment):
 
 def test_a_cleared_run_that_fails_again_is_news(session, deployment):
     deployment.dag("sales")
-    run_id = end_run(deployment, "failed", user="ann")
+    run_id = deployment.end_run("sales", "failed", user="ann")
     reports.set_read(session, Reader("ann"), problem_ids(session), read=True)
     session.execute(update(DagRun).values(end_date=datetime.now(UTC)))
     evaluate_run(session, "sales", run_id)
@@ -69,9 +63,9 @@ def test_a_cleared_run_that_fails_again_is_news(session, deployment):
 
 def test_a_dag_that_fails_every_night_is_mentioned_every_night_read_or_not(session, deployment):
     deployment.dag("sales")
-    first = end_run(deployment, "failed", user="ann")
+    first = deployment.end_run("sales", "failed", user="ann")
     reports.set_read(session, Reader("ann"), problem_ids(session), read=True)
-    second = end_run(deployment, "failed", user="ann")
+    second = deployment.end_run("sales", "failed", user="ann")
     assert told(session) == sorted([("ann", first), ("ann", second)])
     assert [letter.message.run_id for letter in inbox(session, Reader("ann"))] == [second]
 
@@ -80,17 +74,17 @@ def test_an_unread_problem_is_mentioned_at_each_runs_end_and_a_read_one_is_not(s
     deployment.dag("sales")
     for day in range(1, 5):
         deployment.run("sales", ago=timedelta(days=day))
-    slow = end_run(deployment, user="ann", tasks=[("load", "success", 99)])
-    again = end_run(deployment, user="ann", run_type="backfill")
+    slow = deployment.end_run("sales", user="ann", tasks=[("load", "success", 99)])
+    again = deployment.end_run("sales", user="ann", run_type="backfill")
     reports.set_read(session, Reader("ann"), problem_ids(session), read=True)
-    end_run(deployment, user="ann", run_type="backfill")
-    other = end_run(deployment, user="bob", run_type="backfill")
+    deployment.end_run("sales", user="ann", run_type="backfill")
+    other = deployment.end_run("sales", user="bob", run_type="backfill")
     assert set(told(session)) == {("ann", slow), ("ann", again), ("bob", other)}
 
 
 def test_being_told_marks_nothing_read(session, deployment):
     deployment.dag("sales")
-    end_run(deployment, "failed", user="ann")
+    deployment.end_run("sales", "failed", user="ann")
     [letter] = inbox(session, Reader("ann"))
     messages.dismiss(session, "bob", [letter.message.id])
     assert inbox(session, Reader("ann")) == [letter]
@@ -101,10 +95,10 @@ def test_being_told_marks_nothing_read(session, deployment):
 
 def test_nothing_is_sent_for_unchecked_findings_macro_calls_stopped_or_unended_runs(session, deployment):
     deployment.dag("sales")
-    end_run(deployment, user="ann")
-    failure = end_run(deployment, "failed", user="bob")
-    end_run(deployment, "failed", user="ann", conf={"weave_macro": True})
-    end_run(deployment, "running", user="ann", end_date=None)
+    deployment.end_run("sales", user="ann")
+    failure = deployment.end_run("sales", "failed", user="bob")
+    deployment.end_run("sales", "failed", user="ann", conf={"weave_macro": True})
+    deployment.end_run("sales", "running", user="ann", end_date=None)
     evaluate_run(session, "sales", "no such run")
     stopped, end = deployment.run("sales", "failed", user="ann")
     deployment.audit("patch_dag_run", end, {"state": "failed"}, dag_id="sales", run_id=stopped)
@@ -119,7 +113,7 @@ def test_min_confidence_keeps_low_confidence_problems_out_of_messages(session, d
     deployment.dag("sales")
     for day, seconds in enumerate([90, 110, 90, 110], 1):
         deployment.run("sales", ago=timedelta(days=day), tasks=[("load", "success", seconds)])
-    end_run(deployment, user="ann", tasks=[("load", "success", 124)])
+    deployment.end_run("sales", user="ann", tasks=[("load", "success", 124)])
     assert (len(told(session)), reports.stored_report(session, Reader(None)).folded) == (sent, 1 - sent)
 
 
@@ -143,13 +137,13 @@ def test_catching_up_tells_each_person_once_even_if_the_last_run_was_stopped(ses
 
 def test_a_run_that_ended_by_a_clock_ahead_of_the_servers_is_told_of(session, deployment):
     deployment.dag("sales")
-    run_id = end_run(deployment, "failed", user="ann", ago=timedelta(seconds=-30))
+    run_id = deployment.end_run("sales", "failed", user="ann", ago=timedelta(seconds=-30))
     assert told(session) == [("ann", run_id)]
 
 
 def test_read_messages_do_not_crowd_out_an_unread_one(session, deployment):
     deployment.dag("sales")
-    end_run(deployment, "failed", user="ann")
+    deployment.end_run("sales", "failed", user="ann")
     now = datetime.now(UTC)
     messages.leave(session, [Message("ann", MessageKind.RUN_END, now, "sales", "r", ("read",))] * 60)
     read_marks.mark(session, "ann", ["read"], now)
@@ -158,7 +152,7 @@ def test_read_messages_do_not_crowd_out_an_unread_one(session, deployment):
 
 def test_a_message_about_a_dag_that_its_person_may_not_read_is_not_shown(session, deployment):
     deployment.dag("sales", owners="ann")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     blind = Reader("ann", frozenset())
     assert (len(inbox(session, Reader("ann"))), inbox(session, blind)) == (1, [])
     with pytest.raises(NotFoundError, match="No finding has the id"):
@@ -168,7 +162,7 @@ def test_a_message_about_a_dag_that_its_person_may_not_read_is_not_shown(session
 def test_a_scan_resolves_the_findings_of_a_deleted_dag_and_empties_abandoned_xcom(session, deployment):
     deployment.dag("sales")
     deployment.dag("weave")
-    end_run(deployment, "failed")
+    deployment.end_run("sales", "failed")
     for state, fields in (("failed", {}), ("running", {"end_date": None})):
         run_id, _ = deployment.run("weave", state, **fields)
         number = session.scalar(select(DagRun.id).where(DagRun.run_id == run_id))

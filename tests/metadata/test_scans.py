@@ -1,5 +1,6 @@
 """Whole scans, one after another, while the deployment and its databases change and fail."""
 
+import json
 import os
 import signal
 import threading
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from airflow.jobs.job import Job
 from airflow.models.dag import DagModel
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
@@ -14,12 +16,12 @@ from airflow.sdk import DAG
 from sqlalchemy import delete, event, select, update
 from sqlalchemy.orm import Session
 
-from tests.support.warehouses import Warehouse
+from tests.support.deployment import full_scan, judged
+from tests.support.manual import blocks, shape
 from weave_airflow.analysis.sql.script import read_script
 from weave_airflow.policy import dag_policy
-from weave_airflow.protocol import Publication
+from weave_airflow.report.document import as_document
 from weave_airflow.services import parses, reports, scan
-from weave_airflow.services.local_scan import judge_deployment
 from weave_airflow.store import tables
 from weave_airflow.warehouse import postgres as adapter
 
@@ -27,10 +29,9 @@ REFILL = "TRUNCATE sales; INSERT INTO sales SELECT id, amt FROM feed WHERE day =
 
 
 @pytest.fixture(autouse=True)
-def wh(request, tmp_path, monkeypatch):
-    warehouse = Warehouse("postgres", request, tmp_path, monkeypatch)
-    warehouse.run("CREATE TABLE feed (id int, amt int, day date)", "CREATE TABLE sales (id int, amt int)")
-    return warehouse
+def wh(pg):
+    pg.run("CREATE TABLE feed (id int, amt int, day date)", "CREATE TABLE sales (id int, amt int)")
+    return pg
 
 
 def sql_dag(text=REFILL, dag_id="sales"):
@@ -40,19 +41,13 @@ def sql_dag(text=REFILL, dag_id="sales"):
     return dag
 
 
-def judged(session):
-    read_script.cache_clear()  # each scan is a new process
-    now = datetime.now(UTC)
-    return Publication(now, tuple(judge_deployment(session, now, lambda done, total: None)))
-
-
 def said(session, rule="config.sql"):
     return [f for f in reports.stored_report(session, reports.Reader(None)).findings if f.rule == rule]
 
 
 def scanned(session):
-    scan.publish(session, judged(session))
-    session.commit()
+    read_script.cache_clear()  # each scan is a new process
+    full_scan(session)
     return sorted((finding.dag_id, finding.answer) for finding in said(session))
 
 
@@ -63,6 +58,18 @@ def test_a_second_scan_parses_nothing_and_still_asks_the_warehouse(session, depl
     wh.run("ALTER TABLE feed DROP COLUMN amt")
     assert scanned(session) == [("sales", "problem")]
     assert read_script.cache_info().misses == 0
+
+
+def test_the_reports_json_is_as_the_manual_shows_it(session, deployment):
+    deployment.dag("fx_rates")
+    deployment.run("fx_rates", "failed")
+    for job in ("SchedulerJob", "DagProcessorJob"):
+        deployment.insert(Job, job_type=job, state="running", latest_heartbeat=datetime.now(UTC))
+    full_scan(session)
+    ours = as_document(reports.stored_report(session, reports.Reader(None)))
+    shown = json.loads(blocks("json", "interface.md")[0])
+    assert shape(ours["findings"][0].pop("evidence")).items() >= shape(shown["findings"][0].pop("evidence")).items()
+    assert shape(ours) == shape(shown)
 
 
 def test_changed_sql_and_a_changed_variable_are_parsed_again(session, deployment, monkeypatch):

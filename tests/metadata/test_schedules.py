@@ -10,7 +10,7 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronDataIntervalTimetable, CronTriggerTimetable
 from sqlalchemy import select, update
 
-from tests.metadata.test_measurements import full_scan
+from tests.support.deployment import full_scan
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.collect.deployment import snapshot

@@ -9,7 +9,6 @@ from weave_airflow.report.text import as_text
 from weave_airflow.services import reports
 from weave_airflow.services.inbox import inbox
 from weave_airflow.services.reports import Reader, RefusedError
-from weave_airflow.services.run_end import evaluate_run
 from weave_airflow.services.snoozing import set_snooze
 from weave_airflow.store import findings
 
@@ -17,8 +16,7 @@ ANN, BOB = Reader("ann"), Reader("bob")
 
 
 def end_run(deployment, state="failed", task="load"):
-    run_id, _ = deployment.run("sales", state, user="bob", tasks=[(task, state, 10)])
-    evaluate_run(deployment.session, "sales", run_id)
+    deployment.end_run("sales", state, user="bob", tasks=[(task, state, 10)])
 
 
 def problems(session):

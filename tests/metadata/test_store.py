@@ -9,7 +9,7 @@ from sqlalchemy import func, inspect, select, text
 from sqlalchemy.exc import StatementError
 from sqlalchemy.orm import Session
 
-from tests.core.test_engine import dag_rule
+from tests.support.rules import dag_rule
 from tests.support.values import NOW, dag_with, failed
 from weave_airflow.checks.engine import judge, not_judged
 from weave_airflow.checks.rule import Family

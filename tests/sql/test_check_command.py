@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.sql.test_order import PLAIN
 from tests.support.homes import ROOT
+from tests.support.projects import PLAIN
 from weave_airflow.services.check import CheckError, check_path
 
 

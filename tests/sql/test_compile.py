@@ -368,9 +368,9 @@ def test_a_locked_database_is_unchecked(project, warehouse):
         assert (finding.answer, finding.interrupted, "locked" in finding.text) == ("unchecked", True, True)
 
 
-def test_an_unreachable_database_is_unchecked(project, warehouse, monkeypatch, tmp_path):
+def test_an_unreachable_database_is_unchecked(project, warehouse, tmp_path):
     away = {"host": str(tmp_path / "absent.db")} if warehouse.dialect == "sqlite" else {"port": free_port()}
-    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(warehouse.connection | away | {"password": "hunter2"}))
+    warehouse.define(**away, password="hunter2")
     [finding] = project.tasks(a="SELECT nope FROM sales").said("config.sql")
     assert (finding.answer, finding.interrupted, "hunter2" in finding.text) == ("unchecked", True, False)
     assert not (tmp_path / "absent.db").exists()
@@ -390,10 +390,10 @@ def test_a_server_that_says_nothing_is_unchecked_and_offline_it_is_not_called(pr
         assert time.monotonic() - started < 60
 
 
-def test_a_missing_privilege_is_unchecked(project, pg, monkeypatch):
+def test_a_missing_privilege_is_unchecked(project, pg):
     role = f"r_{pg.connection['schema']}"
     pg.run(f"CREATE ROLE {role} LOGIN", "CREATE SCHEMA hr", "CREATE TABLE hr.pay (id int)")
-    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(pg.connection | {"login": role}))
+    pg.define(login=role)
     project.tasks(a="SELECT id FROM hr.pay", b="INSERT INTO sales SELECT * FROM feed")
     assert_verdicts(project, a="unchecked: permission denied")
 

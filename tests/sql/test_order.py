@@ -2,11 +2,8 @@ import json
 
 import pytest
 
+from tests.support.projects import PLAIN, rebuild
 from weave_airflow.model.tables import Index
-
-
-def rebuild(target, source):
-    return f"DROP TABLE IF EXISTS {target}; CREATE TABLE {target} AS SELECT * FROM {source}"
 
 
 def order(project, offline=True):
@@ -25,7 +22,7 @@ def order(project, offline=True):
 APPENDS = {"a": "INSERT INTO daily SELECT * FROM feed", "b": "INSERT INTO yearly SELECT * FROM daily"}
 TEMP = "CREATE TEMP TABLE w AS SELECT * FROM feed; INSERT INTO {} SELECT * FROM w"
 SWAP = "ALTER TABLE dim RENAME TO dim_old; ALTER TABLE dim_new RENAME TO dim; DROP TABLE dim_old"
-PLAIN = {"a": rebuild("t", "feed"), "b": rebuild("u", "t")}
+
 CASES = {
     "appending tasks are unticked": (APPENDS, "", ["a > b"]),
     "a path through an empty task is an order": (APPENDS, "a >> EmptyOperator(task_id='e') >> b", []),

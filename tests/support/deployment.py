@@ -20,7 +20,10 @@ from pydantic import TypeAdapter
 from sqlalchemy import insert, select
 
 from weave_airflow.model.measurement import Measurement
-from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
+from weave_airflow.protocol import MEASUREMENT_XCOM_KEY, Publication
+from weave_airflow.services import scan
+from weave_airflow.services.local_scan import judge_deployment
+from weave_airflow.services.run_end import evaluate_run
 
 
 class Deployment:
@@ -80,6 +83,12 @@ class Deployment:
             )
         return run_id, end
 
+    def end_run(self, dag_id, state="success", **fields):
+        """A run, evaluated as its callback has it evaluated."""
+        run_id, _ = self.run(dag_id, state, **fields)
+        evaluate_run(self.session, dag_id, run_id)
+        return run_id
+
     def measured(self, dag_id, run_id, task_id, measurement, map_index=0):
         """As the task's hook leaves it in XCom."""
         number = self.session.scalar(select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.run_id == run_id))
@@ -89,3 +98,13 @@ class Deployment:
 
     def audit(self, event, at, body, **where):
         self.insert(Log, event=event, dttm=at, extra=json.dumps(body), **where)
+
+
+def judged(session):
+    now = datetime.now(UTC)
+    return Publication(now, tuple(judge_deployment(session, now, lambda done, total: None)))
+
+
+def full_scan(session):
+    scan.publish(session, judged(session))
+    session.commit()

@@ -1,15 +1,19 @@
 """Airflow homes of the tests' own, and commands run in them."""
 
 import json
+import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from tests.support.servers import free_port
 from weave_airflow.demo.local_airflow import LocalAirflow
 
 ROOT = Path(__file__).parents[2]
+FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
 
 
 def new_home(folder, config=None, users=None):
@@ -22,7 +26,17 @@ def command(airflow, *arguments, status=0, **env):
     """Runs `weave`, `airflow` or `python` as a user would."""
     name, *rest = map(str, arguments)
     found = shutil.which(name, path=Path(sys.executable).parent)
-    done = subprocess.run([found, *rest], env=airflow.env | env, capture_output=True, text=True, timeout=600)
+    return _run([found, *rest], status, env=airflow.env | env)
+
+
+def shell(airflow, script, *programs, cwd=None, status=0, **env):
+    """Runs lines as a user would paste them, with those programs on the path too."""
+    path = os.pathsep.join([*(str(Path(each).parent) for each in (sys.executable, *programs)), os.environ["PATH"]])
+    return _run(["bash", "-eo", "pipefail", "-c", script], status, cwd=cwd, env=airflow.env | env | {"PATH": path})
+
+
+def _run(arguments, status, **where):
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=600, **where)
     assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
     return done
 
@@ -33,3 +47,8 @@ def weave_json(airflow, *arguments, status=0, **env):
 
 def found(report, **fields):
     return [finding for finding in report["findings"] if all(finding[name] == value for name, value in fields.items())]
+
+
+def query(airflow, sql):
+    with closing(sqlite3.connect(airflow.home / "airflow.db", isolation_level=None)) as database:
+        return database.execute(sql).fetchall()

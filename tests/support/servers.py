@@ -75,6 +75,17 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return name
 
+    def new_warehouse(self):
+        """A database with the table "feed"."""
+        name = self.new_database()
+        with self.connect(name) as connection:
+            connection.execute("CREATE TABLE feed AS SELECT n AS id, n * 1.5 AS amt FROM generate_series(1, 1000) n")
+        return name
+
+    def connection(self, database):
+        """As Airflow takes one from its environment."""
+        return f"postgres://postgres@127.0.0.1:{self.port}/{database}"
+
     def url(self, database):
         return f"postgresql+psycopg://postgres@127.0.0.1:{self.port}/{database}"
 

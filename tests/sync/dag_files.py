@@ -24,10 +24,6 @@ def source(body):
     return HEADER + textwrap.dedent(body).lstrip("\n")
 
 
-def replaces(target, origin):
-    return f"DROP TABLE IF EXISTS {target}; CREATE TABLE {target} AS SELECT * FROM {origin}"
-
-
 def appends(target, *origins):
     return f"INSERT INTO {target} " + " UNION ALL ".join(f"SELECT * FROM {origin}" for origin in origins)
 

@@ -5,7 +5,9 @@ import zipfile
 
 import pytest
 
-from tests.sync.dag_files import appends, edges_in, replaces, source
+from tests.support.manual import blocks
+from tests.support.projects import rebuild
+from tests.sync.dag_files import appends, edges_in, source
 from weave_airflow.cli.console import CommandError
 
 TICKED, UNTICKED = ("sales", "load", "report"), ("sales", "report", "archive")
@@ -14,8 +16,8 @@ TICKED, UNTICKED = ("sales", "load", "report"), ("sales", "report", "archive")
 def pipeline(dag_id="sales", options=""):
     return source(f"""
         with DAG("{dag_id}"{options}):
-            load = sql("load", "{replaces(f"public.{dag_id}", "feed")}")
-            report = sql("report", "{replaces(f"public.{dag_id}_report", f"public.{dag_id}")}")
+            load = sql("load", "{rebuild(f"public.{dag_id}", "feed")}")
+            report = sql("report", "{rebuild(f"public.{dag_id}_report", f"public.{dag_id}")}")
             archive = sql("archive", "{appends(f"public.{dag_id}_archive", f"public.{dag_id}_report")}")
     """)
 
@@ -41,6 +43,13 @@ def test_a_review_lists_every_suggestion_with_a_diff_and_changes_nothing(weave_s
     assert "--apply adds only the 1 marked [x]; --apply --all adds 2 dependencies." in out
     assert file.read_text() == pipeline()
     assert {path.name for path in dags.iterdir()} <= {"sales.py", "__pycache__"}
+
+
+def test_a_review_reads_as_in_the_manual(weave_sync, project, dags):
+    project.tasks(
+        load=rebuild("sales", "feed"), report=rebuild("report", "sales"), archive=appends("archive", "report")
+    )
+    assert blocks("text", "sync.md")[0] in weave_sync(project.folder)
 
 
 def test_apply_adds_the_ticked_ones_and_with_all_the_rest(weave_sync, file):
@@ -81,11 +90,11 @@ def test_apply_refuses_a_file_that_changed_since_the_review_until_it_is_reviewed
 
 def test_apply_refuses_suggestions_that_were_not_in_the_review(weave_sync, dags, file):
     file.write_text(source('with DAG("d"):\n    a, b = sql("a", "a.sql"), sql("b", "b.sql")\n'))
-    (dags / "a.sql").write_text(replaces("t", "feed"))
-    (dags / "b.sql").write_text(replaces("u", "t"))
+    (dags / "a.sql").write_text(rebuild("t", "feed"))
+    (dags / "b.sql").write_text(rebuild("u", "t"))
     assert '[x] Run "a" before "b"' in weave_sync(dags)
-    (dags / "a.sql").write_text(replaces("t", "u"))
-    (dags / "b.sql").write_text(replaces("u", "feed"))
+    (dags / "a.sql").write_text(rebuild("t", "u"))
+    (dags / "b.sql").write_text(rebuild("u", "feed"))
     with pytest.raises(CommandError, match=r"suggestions for .* have changed since the review"):
         weave_sync(dags, "--apply")
 
@@ -176,7 +185,7 @@ def test_bytecode_of_the_old_contents_does_not_outlive_an_apply(weave_sync, file
 FACTORY = source(f"""
     def make(name):
         with DAG(name) as dag:
-            sql("load", f"{replaces("{name}_t", "feed")}"), sql("report", f"{replaces("{name}_u", "{name}_t")}")
+            sql("load", f"{rebuild("{name}_t", "feed")}"), sql("report", f"{rebuild("{name}_u", "{name}_t")}")
         return dag
 """)
 
@@ -219,8 +228,8 @@ def test_a_file_that_makes_another_dag_through_a_link_is_patched_for_the_one_alo
             from pathlib import Path
 
             with DAG(Path(__file__).stem) as dag:
-                load = sql("load", "{replaces("t", "feed")}" if dag.dag_id == "eu" else "SELECT 1")
-                report = sql("report", "{replaces("u", "t")}" if dag.dag_id == "eu" else "SELECT 2")
+                load = sql("load", "{rebuild("t", "feed")}" if dag.dag_id == "eu" else "SELECT 1")
+                report = sql("report", "{rebuild("u", "t")}" if dag.dag_id == "eu" else "SELECT 2")
         """)
     )
     (dags / "us.py").symlink_to("eu.py")

@@ -8,7 +8,8 @@ from textwrap import indent
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.sync.dag_files import HEADER, added_lines, appends, edges_in, replaces
+from tests.support.projects import rebuild
+from tests.sync.dag_files import HEADER, added_lines, appends, edges_in
 
 # Each gives the lines that make task number `n`, and leave it in `made`.
 TASKS = (
@@ -39,7 +40,7 @@ def pipelines(draw):
     lines = ["made = {}"]
     for n in draw(st.permutations(range(size))):
         origins = [f"tbl_{origin}" for origin in sorted(reads[n])] or ["feed"]
-        write = replaces if len(origins) == 1 and draw(st.booleans()) else appends
+        write = rebuild if len(origins) == 1 and draw(st.booleans()) else appends
         lines.append(draw(st.sampled_from(TASKS))(n, write(f"tbl_{n}", *origins)))
     lines += [f"made[{writer}] >> made[{reader}]" for writer, reader in needed if draw(st.integers(0, 2)) == 2]
     text = HEADER + draw(st.sampled_from(FILES))("\n".join(lines) + "\n")
