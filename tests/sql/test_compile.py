@@ -81,6 +81,14 @@ ONLY_ON = {
         "SELECT nope(id) FROM sales",
         "SELECT id, amt FROM feed GROUP BY amt",
         "TRUNCATE nope",
+        "ANALYZE nope",
+        "ANALYZE VERBOSE; ANALYZE (VERBOSE) sales, public.feed; ANALYZE sales (id)",
+        "GRANT SELECT, INSERT ON TABLE sales, nope TO PUBLIC",
+        "REVOKE ALL ON nope FROM PUBLIC",
+        "GRANT USAGE ON SCHEMA public TO PUBLIC; GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC",
+        'CREATE TABLE "A, b" (a int); GRANT SELECT ON "A, b" TO PUBLIC; LOCK "A, b" IN SHARE MODE',
+        "COMMENT ON TABLE nope IS 'gone'",
+        "LOCK TABLE nope",
         "INSERT INTO sales (day) SELECT id FROM feed",
         "CREATE TABLE t AS SELECT day FROM feed; SELECT day + day FROM t",
         "CREATE TABLE t AS SELECT day FROM feed; SELECT day + 1 FROM public.t",
@@ -108,6 +116,7 @@ ONLY_ON = {
         "REPLACE INTO sales SELECT * FROM feed",
         "REPLACE INTO sales SELECT nope FROM feed",
         "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(amt)",
+        "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(nope) + 1",
         "UPDATE sales s JOIN feed f ON f.id = s.id SET s.amt = f.amt",
         "CREATE TABLE `a b` LIKE sales; RENAME TABLE `a b` TO c; SELECT amt FROM c",
         "CREATE TABLE t SELECT id AS k FROM feed WHERE id IN (SELECT id FROM sales); SELECT k FROM t",
@@ -276,6 +285,28 @@ def test_a_column_that_an_upstream_task_will_add_is_there_and_one_it_will_drop_i
         c="SELECT old_one FROM t",
     )
     assert_verdicts(project, c="problem: old_one")
+
+
+def test_a_table_that_is_used_after_it_has_gone_is_not_clean_because_it_exists_today(project, warehouse):
+    warehouse.run("CREATE TABLE t (id integer)", "CREATE TABLE u (id integer)")
+    project.tasks(
+        "drop >> late",
+        drop="DROP TABLE t",
+        late="INSERT INTO t SELECT id FROM feed",
+        moved="ALTER TABLE u RENAME TO v; SELECT id FROM u",
+    )
+    assert_verdicts(project, late='unchecked: "t" after that is dropped', moved='unchecked: "u" after that is dropped')
+
+
+def test_a_threshold_is_judged_where_it_is_a_query(project, pg):
+    project.write(
+        """
+        from airflow.providers.common.sql.operators.sql import SQLThresholdCheckOperator as Check
+        for name, most in {"number": "5", "template": "{{ params.n }}", "query": "SELECT max(nope) FROM sales"}.items():
+            Check(task_id=name, conn_id="wh", sql="SELECT 1", min_threshold=0, max_threshold=most, params={"n": 5})
+        """
+    )
+    assert_verdicts(project, query="problem: nope")
 
 
 def test_a_broken_maker_is_one_problem_and_its_readers_are_unchecked(project, warehouse):

@@ -201,6 +201,13 @@ def _checks_table(r: _Reader) -> list[Script]:
     return [r.script(None, *r.tables(Use.READS, "table"))]
 
 
+def _checks_thresholds(r: _Reader) -> list[Script]:
+    """A threshold is a number or a query, and a template may give either."""
+    fields = ("min_threshold", "max_threshold")
+    queries = [field for field in fields if re.search(r"(?i)\bSELECT\b|\.[sh]ql$", r.text(field) or "")]
+    return [r.script(None, *(step for field in ("sql", *queries) for step in r.sql(field)))]
+
+
 def _loads(table: str, schema: str | None = None) -> Callable[[_Reader], list[Script]]:
     def scripts(r: _Reader) -> list[Script]:
         use = Use.REPLACES if r.text("method") == "REPLACE" else Use.APPENDS
@@ -223,6 +230,7 @@ _STOCK: dict[str, Callable[[_Reader], list[Script]]] = {
     "SQLColumnCheckOperator": _checks_table,
     "SQLTableCheckOperator": _checks_table,
     "SQLIntervalCheckOperator": _checks_table,
+    "SQLThresholdCheckOperator": _checks_thresholds,
     "SQLInsertRowsOperator": _loads("table_name", "schema"),
     "S3ToSqlOperator": _loads("table", "schema"),
     "S3ToRedshiftOperator": _loads("table", "schema"),

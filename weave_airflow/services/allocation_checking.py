@@ -109,7 +109,7 @@ class AllocationCheck:
             self._shapes[side] = shape
         elif side is Side.RESULT:
             return  # it makes the table, or adds to what another task made
-        elif shape is Future.UNKNOWN:
+        elif shape is not None:
             yield Doubt(f'Weave could not work out what its {side} table "{table}" will be when it runs')
         else:
             name = self._names[side].name

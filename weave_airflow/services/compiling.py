@@ -8,6 +8,7 @@ from functools import partial
 
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import CREATES, Session
+from weave_airflow.analysis.sql.commands import is_upkeep
 from weave_airflow.analysis.sql.statement import Action, Name, Statement
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
@@ -77,7 +78,8 @@ class Compiler:
             graph = Graph(dag.tasks)
             shapers: dict[Table, list[str]] = {}
             for task_id in graph.order:
-                for table in graph.tasks[task_id].study.tables.shapes:
+                tables = graph.tasks[task_id].study.tables
+                for table in tables.shapes | tables.drops | tables.renames_away:
                     shapers.setdefault(table, []).append(task_id)
             self._graphs[dag.dag_id] = graph, shapers
         return self._graphs[dag.dag_id]
@@ -163,7 +165,8 @@ class _TaskCompiler:
         needed = [
             effect.table for effect in statement.effects if effect.action not in CREATES and not effect.conditional
         ]
-        changed = any(self._stand_ins.future(name) is not Future.AS_IT_IS for name in (*statement.reads, *needed))
+        futures = {name: self._stand_ins.future(name) for name in (*statement.reads, *needed)}
+        changed = any(future is not Future.AS_IT_IS for future in futures.values())
         is_plain = all(effect.action in (Action.WRITE, Action.DELETE_SOME) for effect in statement.effects)
         # Preparing anything else checks little more than its syntax.
         is_prepared_whole = is_plain and statement.text[:4].upper() != "COPY"
@@ -172,6 +175,8 @@ class _TaskCompiler:
             raise RefusedError(refusal, statement.text)
         if (changed or refusal or not is_prepared_whole) and (statement.reads or statement.effects):
             self._judge_in_parts(statement, needed)
+        if gone := next((name for name, future in futures.items() if future is Future.GONE), None):
+            raise DoubtError(Doubt(f'it uses the table "{gone.name}" after that is dropped or renamed'))
 
     def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:
         for name in dict.fromkeys(needed):
@@ -180,7 +185,7 @@ class _TaskCompiler:
             parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
             self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
         only_names = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
-        if (only_names or statement.text[:8].upper() == "TRUNCATE") and not statement.reads:
+        if (only_names or statement.text[:8].upper() == "TRUNCATE" or is_upkeep(statement)) and not statement.reads:
             return
         probes = self._parses.probes(statement.text, self._dialect)
         for query in filter(None, (probes.target, probes.source, *probes.others)):

@@ -23,6 +23,8 @@ class Future(Enum):
 
     AS_IT_IS = auto()
     UNKNOWN = auto()
+    # Dropped or renamed, though something that Weave does not see may make it again.
+    GONE = auto()
 
 
 Foresight = Callable[[Table], Shape | Future | None]
@@ -49,9 +51,9 @@ class StandIns:
         before = [self._shape_now(effect) for effect in statement.effects]
         for effect, old, (table, renamed) in zip(statement.effects, before, self._session.step(statement), strict=True):
             if renamed:
-                self._shapes[renamed] = old or Future.UNKNOWN
+                self._shapes |= {table: Future.GONE, renamed: old or Future.UNKNOWN}
             elif effect.action is Action.DROP:
-                self._shapes[table] = Future.UNKNOWN
+                self._shapes[table] = Future.GONE
             elif effect.action is Action.ALTER:
                 self._shapes[table] = _altered(old, self._probes(statement), self._dialect) if old else Future.UNKNOWN
             elif effect.action in CREATES:
@@ -110,7 +112,7 @@ class StandIns:
             raise DoubtError(Doubt("Weave's SQL parser could not read one of its statements"))
         for name in sorted(names, key=lambda name: name.span or (0, 0), reverse=True):
             future = self.future(name)
-            if future is Future.UNKNOWN or (future is not Future.AS_IT_IS and name.span is None):
+            if future in (Future.UNKNOWN, Future.GONE) or (future is not Future.AS_IT_IS and name.span is None):
                 unknown = name.name
             elif not isinstance(future, Future) and name.span:
                 alias = "" if name.aliased else f" AS {self._link.quoted(name.name)}"

@@ -39,6 +39,14 @@ _NO_TABLE_CHANGED = re.compile(
     r"|ALTER\s+TABLE\s+\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b[^,]*$",
     _FLAGS,
 )
+_NAME = r'(?:[\w$.]|"(?:[^"]|"")+")+'
+# PostgreSQL's statements that fail without their tables, and neither read nor change their rows.
+_UPKEEP = re.compile(
+    r"(?:(?:VACUUM|ANALY[SZ]E)(?:\s*\([^)]*\)|\s+(?:FULL|FREEZE|VERBOSE|ANALY[SZ]E)\b)*+|COMMENT\s+ON\s+TABLE"
+    r"|LOCK(?:\s+TABLE\b)?+|(?:GRANT|REVOKE)\s[\w\s,]{1,200}?\sON(?:\s+TABLE\b)?+)"
+    rf"\s+({_NAME}(?:\s*,\s*{_NAME})*+)(?:\s*$|\s+(?:TO|FROM|IS|IN|NOWAIT)\b)",
+    _FLAGS,
+)
 _REFRESH = re.compile(r"REFRESH\s+MATERIALIZED\s+VIEW\s+(?:CONCURRENTLY\s+)?(\S+)", _FLAGS)
 _RENAME = re.compile(r"RENAME\s+TABLES?\s+(.+)", _FLAGS)
 
@@ -56,6 +64,10 @@ def as_parsable(text: str) -> str | None:
 
 def changes_grammar(statement: Statement) -> bool:
     return statement.opaque and bool(_GRAMMAR_SETTING.match(statement.text))
+
+
+def is_upkeep(statement: Statement) -> bool:
+    return statement.text[:4].upper() in ("VACU", "ANAL", "COMM", "LOCK", "GRAN", "REVO")
 
 
 def parse_search_path(text: str) -> tuple[str, ...]:
@@ -85,6 +97,9 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
         pairs = (re.split(r"\s+TO\s+", pair.strip(), flags=_FLAGS) for pair in found[1].split(","))
         names = ([name_of(exp.to_table(name, dialect=dialect), dialect) for name in pair] for pair in pairs)
         return Statement(text, effects=tuple(Effect(Action.RENAME, old, renamed_to=new) for old, new in names))
+    if type(dialect).__name__ == "Postgres" and len(text) <= 2000 and (found := _UPKEEP.match(bare)):
+        tables = (exp.to_table(name, dialect=dialect) for name in re.findall(_NAME, found[1]))
+        return Statement(text, effects=tuple(Effect(Action.NEED, name_of(table, dialect)) for table in tables))
     if first in ("ALTER", "CREATE", "DROP", "REFRESH", "RENAME") and not _NO_TABLE_CHANGED.match(bare):
         return None
     return Statement(text)

@@ -117,13 +117,7 @@ class _Writer:
         listed = isinstance(tree.this, exp.Schema)
         table = self.sql(tree.this.this if listed else tree.this)
         conflict = tree.args.get("conflict")
-        assigned = [change.this for change in conflict.expressions] if conflict else []
-        keys = (
-            [c for key in conflict.args.get("conflict_keys") or () for c in key.find_all(exp.Column)]
-            if conflict
-            else []
-        )
-        used = [*assigned, *keys, *self._returning(tree)]
+        used = [*(_own_columns(conflict) if conflict else ()), *self._returning(tree)]
         others = [self._select(used, table)] if used else []
         source, widths = None, frozenset[int]()
         if isinstance(tree.expression, exp.Values):
@@ -241,6 +235,14 @@ class _Writer:
             if depth == 0:
                 yield token, following
             depth += token.token_type is TokenType.L_PAREN
+
+
+def _own_columns(conflict: exp.OnConflict) -> Iterator[exp.Expr]:
+    """Those of an upsert that can only be its target's: what it assigns, its keys, and MySQL's VALUES(column)."""
+    yield from (change.this for change in conflict.expressions)
+    yield from (column for key in conflict.args.get("conflict_keys") or () for column in key.find_all(exp.Column))
+    for call in conflict.find_all(exp.Anonymous):
+        yield from call.expressions if call.name.upper() == "VALUES" else ()
 
 
 _TRAILERS = {("ON", "CONFLICT"), ("ON", "DUPLICATE")} | {
