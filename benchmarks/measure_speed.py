@@ -144,7 +144,8 @@ def against_evidently(folder: Path, frames: dict[str, pd.DataFrame], rounds: int
     for _ in range(rounds):
         times["evidently"].append(last_number(python, "-c", EVIDENTLY, *files, *DECIMALS))
         for engine in SCHEMAS:
-            times[engine].append(seconds(scores, engine))
+            # Evidently's one run is long enough to even out the machine's noise.
+            times[engine].append(statistics.median(seconds(scores, engine) for _ in range(ROUNDS)))
     for engine in SCHEMAS:
         ratio = statistics.median(theirs / ours for theirs, ours in zip(times["evidently"], times[engine], strict=True))
         ours, theirs = statistics.median(times[engine]), statistics.median(times["evidently"])
