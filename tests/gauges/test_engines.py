@@ -15,9 +15,6 @@ from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges import pushdown, sketching
 from weave_airflow.warehouse.gauges.opening import open_gauge
 
-OTHER_SESSIONS = """SELECT count(*) FROM pg_stat_activity
-    WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
-
 
 @pytest.fixture
 def small_samples(monkeypatch):
@@ -93,25 +90,26 @@ def test_a_composite_of_nulls_is_not_an_empty_value(site):
 
 @on("postgres")
 def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_one(site, monkeypatch):
-    rows, login = 800_000, f"{site.connection['schema']}_alone"
-    site.run(
-        f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}",
-        f"CREATE ROLE {login} LOGIN CONNECTION LIMIT 1; GRANT SELECT ON t TO {login}",
-    )
-    sessions, count = [], pushdown.count
+    rows, sessions, count = 800_000, [], pushdown.count
+    site.run(f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}")
 
-    def count_sessions_too(*arguments):
-        sessions.append(site.run(OTHER_SESSIONS)[0][0])
-        return count(*arguments)
+    def measure(most_connections):
+        login = f"{site.connection['schema']}_{most_connections}"
+        site.run(f"CREATE ROLE {login} LOGIN CONNECTION LIMIT {most_connections}; GRANT SELECT ON t TO {login}")
+        site.define(login=login)
 
-    monkeypatch.setattr(pushdown, "count", count_sessions_too)
-    counts, spread = site.after()
+        def count_sessions_too(*arguments):
+            query = f"SELECT pid FROM pg_stat_activity WHERE usename = '{login}' AND backend_type = 'client backend'"
+            sessions.append(len(site.run(query)))
+            return count(*arguments)
+
+        monkeypatch.setattr(pushdown, "count", count_sessions_too)
+        return site.after()
+
+    (counts, spread), (_, alone) = measure(2), measure(1)
     assert (counts.rows, counts.columns[0].nulls, spread.rows) == (rows, 1, rows)
     assert deciles(spread.sketches["x"]) == pytest.approx([rows * tenth / 10 for tenth in range(1, 10)], abs=rows / 200)
-
-    site.define(login=login)
-    assert site.before().sketches == spread.sketches
-    assert sessions == [2, 1]
+    assert (sessions, alone.sketches) == ([2, 1], spread.sketches)
 
 
 @on("postgres")

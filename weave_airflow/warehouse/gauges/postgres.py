@@ -101,7 +101,7 @@ class PostgresEngine(Postgres):
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
     ) -> dict[str, Sketch]:
         sample = f" TABLESAMPLE BERNOULLI ({share * 100}) REPEATABLE (1)" if share < 1 else ""
-        # A filter on every value adds a fifth. A sketch holds both extremes, so it shows whether one is needed.
+        # A filter on every value is slow. A sketch holds both extremes, so it shows whether one is needed.
         found = self._sketches(layout.sql + sample, fields, points, budget, "")
         if spoilt := [f for f in fields if f.name in found and not all(map(math.isfinite, found[f.name].values))]:
             for field in spoilt:
