@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.homes import FAB, ROOT, command, found
+from tests.support.homes import FAB, ROOT, SELDOM, command, found
 from tests.support.servers import free_port, program
 from weave_airflow.demo.local_airflow import LocalAirflow
 
@@ -43,6 +43,7 @@ def airflow(chromium, postgres, metadata_database, warehouse, tmp_path_factory):
     config = {
         "core": {"auth_manager": FAB},
         "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
+        "dag_processor": SELDOM,
         "fab": {"auth_rate_limited": False},
         "weave": {"scan_schedule": "none", "allow_source_edits": True, "project_name": "Cost Model"},
     }

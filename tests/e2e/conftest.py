@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.homes import FAB, command, new_home
+from tests.support.homes import FAB, SELDOM, command, new_home
 from tests.support.kubernetes import connection, kubeconfig
 from tests.support.servers import free_port
 
@@ -27,7 +27,7 @@ def airflow(postgres, metadata_database, warehouse, tmp_path_factory):
     config = {
         "core": {"auth_manager": FAB},
         "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
-        "dag_processor": {"refresh_interval": 10},
+        "dag_processor": SELDOM | {"refresh_interval": 10},
         "weave": {
             "cluster_retry_seconds": 8,
             "scan_schedule": "none",

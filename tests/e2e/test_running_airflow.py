@@ -104,6 +104,7 @@ def test_a_hidden_failure_and_a_timeout_are_noticed_and_a_retry_is_not(airflow, 
 
 def test_a_nested_run_belongs_to_the_owner_of_the_scheduled_dag_that_started_it(airflow, ann, bob):
     ann.http.patch("/api/v2/dags/parent", json={"is_paused": False}).raise_for_status()
+    (airflow.dags / "pipelines.py").touch()  # Airflow works out an unpaused DAG's next run when it parses the file
     airflow.wait_for("the message", lambda: messages(bob, dag_id="child"), 90)
     assert messages(ann, dag_id="child") == []
 

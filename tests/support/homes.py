@@ -14,6 +14,8 @@ from weave_airflow.demo.local_airflow import LocalAirflow
 
 ROOT = Path(__file__).parents[2]
 FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
+# Parsing every file twice a minute would take much of a core. One that has changed is still parsed at once.
+SELDOM = {"min_file_process_interval": 180}
 
 
 def new_home(folder, config=None, users=None):

@@ -30,7 +30,9 @@ def engine(request, tmp_path):
         url = f"sqlite:///{shutil.copy(request.getfixturevalue('migrated_sqlite'), tmp_path)}"
     else:
         postgres = request.getfixturevalue("postgres")
-        url = postgres.url(postgres.new_database(request.getfixturevalue("migrated_postgres")))
+        name = postgres.new_database(request.getfixturevalue("migrated_postgres"))
+        request.addfinalizer(lambda: postgres.drop_database(name))  # noqa: PT021
+        url = postgres.url(name)
     engine = create_engine(url)
     yield engine
     engine.dispose()

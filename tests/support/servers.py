@@ -75,6 +75,11 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return name
 
+    def drop_database(self, name):
+        """Hundreds of them, left until they have reached the disk, take half a minute to delete."""
+        with self.connect() as connection:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
     def new_warehouse(self):
         """A database with the table "feed"."""
         name = self.new_database()

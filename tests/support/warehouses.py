@@ -35,6 +35,8 @@ class Warehouse:
         if dialect in ("postgres", "mysql"):
             server = request.getfixturevalue("postgres" if dialect == "postgres" else "mariadb")
             name, login = database or server.new_database(), "postgres" if dialect == "postgres" else "root"
+            if dialect == "postgres" and not database:
+                request.addfinalizer(partial(server.drop_database, name))
             self.connect = partial(server.connect, name)
             self.connection = {"host": "127.0.0.1", "port": server.port, "login": login, "schema": name}
         else:
