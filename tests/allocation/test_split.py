@@ -9,6 +9,7 @@ import pytest
 from tests.allocation.tables import SPLIT, exact, fill, result, split, table
 from tests.support.warehouses import quoted
 from weave_airflow.services.allocating import AllocationError
+from weave_airflow.warehouse.writing import Writer
 
 THIRDS = [("IT", "a", 1), ("IT", "b", 1), ("IT", "c", 1)]
 MIXED = [("IT", "a", 3), ("IT", "b", -1)]
@@ -53,6 +54,21 @@ def test_a_half_is_rounded_away_from_zero_whatever_the_size_and_the_sign_rule(pg
     for rule in ("error", "warn"):
         split(sign_rule=rule)
         assert parts(pg) == [each * unit for each in (*firsts, *map(sub, sizes, firsts))]
+
+
+def test_a_long_number_is_shared_to_its_last_place(pg):
+    fill(pg, [("IT", 1_000_000)], THIRDS, amount="numeric(38,18)")
+    split()
+    assert parts(pg) == [Decimal(f"333333.{'3' * 17}{last}") for last in (3, 4, 3)]
+
+
+@pytest.mark.parametrize(
+    ("hours", "weights", "expected"), [("float8", ("1e-200", "1e200"), [0, 100]), ("real", ("3e38", "3e38"), [50, 50])]
+)
+def test_weights_at_the_ends_of_their_types_range_are_shared_by(pg, hours, weights, expected):
+    fill(pg, [("IT", 100)], [("IT", "a", weights[0]), ("IT", "b", weights[1])], hours=hours)
+    split()
+    assert parts(pg) == expected
 
 
 def test_a_row_that_cannot_be_allocated_passes_through_once(wh):
@@ -213,6 +229,38 @@ def test_a_source_that_holds_the_result_as_a_child_is_read_before_that_is_emptie
     )
     split()
     assert parts(pg) == [3, 30] * 3
+
+
+@pytest.mark.parametrize(
+    "attached",
+    [
+        "CREATE RULE r AS ON INSERT TO allocated DO ALSO DELETE FROM costs",
+        "CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN DELETE FROM costs; RETURN NULL; END';"
+        "CREATE TRIGGER t AFTER TRUNCATE ON allocated EXECUTE FUNCTION f()",
+    ],
+)
+def test_a_rule_or_trigger_on_the_result_runs_after_the_source_is_read(pg, attached):
+    fill(pg, [("IT", 90)], THIRDS)
+    split()
+    pg.run(attached)
+    split()
+    assert (parts(pg), pg.run("TABLE costs")) == ([30] * 3, [])
+
+
+def test_floats_that_net_to_nothing_tie_out_though_the_source_is_emptied_meanwhile(pg, monkeypatch):
+    costs = [(dept, n * 1.37 * sign) for n in range(1, 200) for dept, sign in (("IT", 1), ("HR", -1))]
+    drivers = [("IT", "a", 1), ("IT", "b", 2), ("IT", "c", 4), ("HR", "a", 3), ("HR", "b", 8)]
+    fill(pg, costs, drivers, amount="double precision")
+    rows = Writer.rows
+
+    def then_empty_the_source(db, query, *values):
+        found = rows(db, query, *values)
+        if "INSERT INTO" in query:
+            pg.run("DELETE FROM costs")
+        return found
+
+    monkeypatch.setattr(Writer, "rows", then_empty_the_source)
+    assert (split()["source_rows"], pg.run("TABLE costs")) == (len(costs), [])
 
 
 def test_two_runs_at_once_leave_one_result(pg):

@@ -20,6 +20,7 @@ SOURCE, DRIVERS, HIERARCHY, NODES, OWNERS, WEIGHTS, SHARES, STAGE = (
     f"weave_alloc_{name}"
     for name in ("source", "drivers", "hierarchy", "nodes", "owners", "weights", "shares", "stage")
 )
+_SHARE_PLACES = 40
 
 
 def _numbered(letter: str, columns: Sequence[Column]) -> dict[str, Column]:
@@ -97,14 +98,17 @@ class Statements:
         """Each target's stretch of its group's total, from `after` up to `upto`. The last ends at exactly 1."""
         group, named = ", ".join(self._group), ", ".join([*self._group, *self._targets])
         order = ", ".join(f"{target} NULLS LAST" for target in self._targets)
-        running = "running" if self._dialect == "postgres" else "CAST(running AS double precision)"
+        upto = "CAST(running AS double precision) / total"
+        if self._dialect == "postgres":
+            # A quotient has the places of its operands, or about 20. Rounded, it is never too small for a float.
+            upto = f"round((running + round(0, {_SHARE_PLACES})) / total, {_SHARE_PLACES})"
         after = f"coalesce(lag(upto) OVER (PARTITION BY {group} ORDER BY place), 0)"
         return f"""
             SELECT {named}, place, upto, {after} AS after,
                 CAST(upto AS double precision) AS quick_upto, CAST({after} AS double precision) AS quick_after,
                 CAST(weight AS double precision) AS weight, CAST(total AS double precision) AS total
             FROM (
-                SELECT {named}, place, weight, total, CASE WHEN place = places THEN 1 ELSE {running} / total END AS upto
+                SELECT {named}, place, weight, total, CASE WHEN place = places THEN 1 ELSE {upto} END AS upto
                 FROM (
                     SELECT {named}, weight, row_number() OVER so_far AS place, sum(weight) OVER so_far AS running,
                         count(*) OVER every AS places, sum(weight) OVER every AS total,

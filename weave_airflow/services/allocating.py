@@ -33,8 +33,10 @@ from weave_airflow.warehouse.writing import Writer
 # Of the sum of a floating-point column's magnitudes.
 FLOAT_TOLERANCE = 1e-9
 _MOST_NAMED = 10
-_STANDS_ALONE = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND NOT relrowsecurity
-    AND NOT EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))"""
+# Of the source and the result. A rule on the result forbids an insert within WITH, and a trigger may change the source.
+_STAND_APART = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND NOT relrowsecurity
+    AND NOT EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
+    AND NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass($2) AND (relhasrules OR relhastriggers))"""
 _NOT_FINITE = 'Its column "{}" holds a value that is not a finite number.'
 
 log = logging.getLogger(__name__)
@@ -90,7 +92,8 @@ class _Run:
         for side, name in zip(allocation.inputs[1:], (DRIVERS, HIERARCHY), strict=False):
             self._hold(name, self._copy(side))
         if self._number(DRIVERS, "weight", sql.weight).kind is not Kind.INTEGER:
-            _require_finite(sql.weight, db.rows(f"SELECT sum(weight) FROM {DRIVERS}")[0][0])
+            # Times zero, finite weights cannot overflow their sum.
+            _require_finite(sql.weight, db.rows(f"SELECT sum(weight * 0) FROM {DRIVERS}")[0][0])
         if allocation.by_dimension:
             self._find_owners()
         self._hold(WEIGHTS, sql.weights(hierarchy.assigned(sql.reaches) if allocation.by_dimension else ""))
@@ -115,8 +118,10 @@ class _Run:
             db.run(insert)
         stored = {db.quote(sql.values[short].name): number for short, number in numbers.items()}
         rows, allocated, *results = self._totals(written, stored, f"count(*), sum({validation.STATUS})")
-        for (short, number), before, after in zip(numbers.items(), totals, results, strict=True):
-            self._tie_out(short, number, before or 0, after or 0)
+        for short, quoted, before, after in zip(numbers, stored, totals, results, strict=True):
+            # An uncopied source may have changed since. Its weights are of one sign, so the parts are as large.
+            held = (written, quoted) if in_place else (SOURCE, short)
+            self._tie_out(sql.values[short].name, numbers[short], before or 0, after or 0, *held)
         if written == STAGE:
             self._append(rows)
         return {"source_rows": given, "result_rows": rows, "unallocated_rows": rows - int(allocated or 0)}
@@ -136,7 +141,7 @@ class _Run:
             and Side.SOURCE not in self._allocation.filters
             and not self._keys_differ_in_type()
             and not db.rows(f"{self._sql.mixed_groups()} LIMIT 1")
-            and bool(db.rows(_STANDS_ALONE, self._tables[Side.SOURCE].sql))
+            and bool(db.rows(_STAND_APART, self._tables[Side.SOURCE].sql, self._tables[Side.RESULT].sql))
         )
 
     def _hold(self, name: str, query: str) -> None:
@@ -197,19 +202,19 @@ class _Run:
         sums = ", ".join(f"sum({in_units(column, number, self._db.dialect)})" for column, number in numbers.items())
         return self._db.rows(f"{before} SELECT {first}, {sums} FROM {table} AS totalled")[0]
 
-    def _tie_out(self, short: str, number: Number, before: Any, after: Any) -> None:
+    def _tie_out(self, name: str, number: Number, before: Any, after: Any, table: str, column: str) -> None:
+        """The magnitudes of a floating-point value are read from that table and column."""
         if before == after:
             return
         if number.kind is Kind.FLOAT:
             # The total is at most the sum of the magnitudes, so this mostly spares working that out.
             if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * abs(before)):
                 return
-            _, gross = self._totals(self._sql.source, {f"abs({short})": number}, "count(*)")
+            _, gross = self._totals(table, {f"abs({column})": number}, "count(*)")
             if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * (gross or 0)):
                 return
         elif self._db.dialect == "sqlite":
             before, after = (Decimal(total).scaleb(-(number.places or 0)) for total in (before, after))
-        name = self._sql.values[short].name
         refuse([f'"{name}" does not tie out: its source totals {before} and its result {after}. Nothing was changed.'])
 
     def _prepare_result(self) -> str:
