@@ -1,6 +1,8 @@
 """What only one engine has, and which connections are measured."""
 
+import itertools
 import json
+import threading
 
 import numpy as np
 import pytest
@@ -11,9 +13,12 @@ from tests.gauges.conftest import on
 from weave_airflow.analysis.spread import deciles
 from weave_airflow.model.measurement import Spread
 from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.adapter import UnavailableError
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
-from weave_airflow.warehouse.gauges import pushdown, sketching
+from weave_airflow.warehouse.gauges import sketching
 from weave_airflow.warehouse.gauges.opening import open_gauge
+from weave_airflow.warehouse.gauges.postgres import PostgresEngine
+from weave_airflow.warehouse.gauges.pushdown import PushdownGauge
 
 
 @pytest.fixture
@@ -89,27 +94,48 @@ def test_a_composite_of_nulls_is_not_an_empty_value(site):
 
 
 @on("postgres")
-def test_a_large_table_is_sketched_on_a_second_connection_and_the_same_without_one(site, monkeypatch):
-    rows, sessions, count = 800_000, [], pushdown.count
-    site.run(f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}")
+@pytest.mark.parametrize("second", ["answers", "is refused", "waits to connect", "waits to answer"])
+def test_a_large_table_gives_the_same_whatever_becomes_of_the_second_connection(site, second):
+    rows, login = 800_000, f"reader_that_{second.replace(' ', '_')}"
+    site.run(
+        f"CREATE UNLOGGED TABLE t AS SELECT nullif(n, 7)::float8 AS x FROM {site.numbers(rows)}",
+        f"CREATE ROLE {login} LOGIN CONNECTION LIMIT {1 if second == 'is refused' else 2}",
+        f"GRANT SELECT ON t TO {login}",
+    )
+    usual = site.before()
+    numbers, sketched_by, has_had_its_chance, ended = itertools.count(1), [], threading.Event(), threading.Event()
 
-    def measure(most_connections):
-        login = f"{site.connection['schema']}_{most_connections}"
-        site.run(f"CREATE ROLE {login} LOGIN CONNECTION LIMIT {most_connections}; GRANT SELECT ON t TO {login}")
-        site.define(login=login)
+    class HeldUp(PostgresEngine):
+        """As by a full pooler."""
 
-        def count_sessions_too(*arguments):
-            query = f"SELECT pid FROM pg_stat_activity WHERE usename = '{login}' AND backend_type = 'client backend'"
-            sessions.append(len(site.run(query)))
-            return count(*arguments)
+        def __init__(self):
+            self.number = next(numbers)
+            self.wait("waits to connect")
+            try:
+                super().__init__(Connection.from_json(json.dumps(site.connection | {"login": login}), "wh"), None)
+            except UnavailableError:
+                has_had_its_chance.set()
+                raise
 
-        monkeypatch.setattr(pushdown, "count", count_sessions_too)
-        return site.after()
+        def wait(self, case):
+            if (self.number, second) == (2, case):
+                has_had_its_chance.set()
+                ended.wait(60)
 
-    (counts, spread), (_, alone) = measure(2), measure(1)
+        def rows(self, query, budget):
+            self.wait("waits to answer")
+            if "percentile_disc" in query:
+                sketched_by.append(self.number)
+                has_had_its_chance.set()
+            elif "count(*) AS c0" in query:
+                has_had_its_chance.wait(60)
+            return super().rows(query, budget)
+
+    counts, spread = PushdownGauge(HeldUp).after(Table("", "", "public", "t"), Budget(30))
+    ended.set()
     assert (counts.rows, counts.columns[0].nulls, spread.rows) == (rows, 1, rows)
     assert deciles(spread.sketches["x"]) == pytest.approx([rows * tenth / 10 for tenth in range(1, 10)], abs=rows / 200)
-    assert (sessions, alone.sketches) == ([2, 1], spread.sketches)
+    assert (sketched_by, spread.sketches) == ([2 if second == "answers" else 1], usual.sketches)
 
 
 @on("postgres")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -65,15 +66,24 @@ class PushdownGauge:
     def _at_once(
         self, engine: Engine, counting: Callable[[], Counts], sketch: Callable[[Engine], Spread], budget: Budget
     ) -> tuple[Counts, Spread]:
-        with ExitStack() as stack:
-            early = None
-            with suppress(UnmeasuredError):  # the login may have no connection to spare
-                if second := stack.enter_context(self._engine(budget)):
-                    early = stack.enter_context(ThreadPoolExecutor(1)).submit(sketch, second)
+        """A second connection takes the sketches if it has answered before the count ends. A pooler may hold it up."""
+        early = Future[Spread]()
+
+        def help_out() -> None:
+            with suppress(UnmeasuredError), self._engine(budget) as second:
+                if second and second.rows("SELECT 1", budget) and early.set_running_or_notify_cancel():
+                    early.set_result(sketch(second))
+
+        helper = threading.Thread(target=help_out, daemon=True)
+        helper.start()
+        try:
             counts = counting()
-            if counts.rows > MOST_SPREAD_ROWS:
-                return counts, Spread(counts.rows, gap=TOO_MANY_ROWS)
-            return counts, replace(early.result() if early else sketch(engine), rows=counts.rows)
+        finally:
+            if not early.cancel():
+                helper.join()
+        if counts.rows > MOST_SPREAD_ROWS:
+            return counts, Spread(counts.rows, gap=TOO_MANY_ROWS)
+        return counts, replace(sketch(engine) if early.cancelled() else early.result(0), rows=counts.rows)
 
     @contextmanager
     def _engine(self, budget: Budget) -> Iterator[Engine | None]:
