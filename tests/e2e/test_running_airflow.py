@@ -3,7 +3,9 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from datetime import UTC, datetime, timedelta
+from http.client import HTTPConnection
 from itertools import islice
+from selectors import EVENT_READ, DefaultSelector
 
 import httpx
 import pytest
@@ -213,6 +215,20 @@ def test_past_the_limit_of_waiting_requests_the_rest_are_refused_at_once(airflow
             assert all("100 requests to Weave are waiting" in answer.text for answer in refused)
             assert ann.get("/api/v2/dags")["dags"]
         assert Counter(future.result().status_code for future in asked) == {200: 104, 429: 6}
+
+
+def test_the_routes_of_weaves_own_tasks_have_a_limit_of_their_own(airflow, ann, postgres, metadata_database):
+    callers = [HTTPConnection("127.0.0.1", airflow.port, timeout=120) for _ in range(510)]
+    with postgres.connect(metadata_database) as metadata, metadata.transaction(), DefaultSelector() as answered:
+        metadata.execute("LOCK variable")
+        for caller in callers:
+            caller.request("POST", "/weave/internal/run-ended", "{}", {"Connection": "close"})
+            answered.register(caller.sock, EVENT_READ)
+        airflow.wait_for("the refusals", lambda: len(answered.select(0)) >= 6, 60)
+        assert ann.get("/api/v2/dags")["dags"]
+    answers = Counter(caller.getresponse().status for caller in callers)
+    # The callback of an earlier test's run may have had a place.
+    assert (answers.keys(), answers[401] in range(500, 505)) == ({401, 429}, True)
 
 
 def test_bad_requests_are_refused_with_the_cause(ann):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 
 from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_TOKEN
 from fastapi import FastAPI, Request, Response
@@ -18,10 +17,12 @@ PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024
 MOST_PUBLISHED_BYTES = 128 * 1024 * 1024
 MOST_WAITING = 100
+# Apart, so that a busy page does not turn away Weave's own tasks and callback.
+MOST_OWN_WAITING = 500
 
 # Weave's routes share the threads and the database connections of Airflow's own, and must leave them most.
 _turns = asyncio.Semaphore(4)
-_places = asyncio.Semaphore(4 + MOST_WAITING)
+_places = {most: asyncio.Semaphore(4 + most) for most in (MOST_WAITING, MOST_OWN_WAITING)}
 
 # The generated documentation routes would answer anyone.
 app = FastAPI(title="Weave", openapi_url=None)
@@ -44,12 +45,11 @@ async def keep_within_limits(request: Request, call_next: Callable[[Request], Aw
     # The Sync Dependencies routes wait on another process, and keep a limit of their own.
     if limit == MOST_BYTES and "/page/sync" not in request.url.path:
         await request.body()  # a slow sender must not hold a turn
-        # Weave's own tasks are few, and wait. Its callback has a limit of its own.
-        is_own = "/internal/" in request.url.path
-        if _places.locked() and not is_own:
-            detail = f"{MOST_WAITING} requests to Weave are waiting already. Try again in a moment."
+        most = MOST_OWN_WAITING if "/internal/" in request.url.path else MOST_WAITING
+        if _places[most].locked():
+            detail = f"{most} requests to Weave are waiting already. Try again in a moment."
             return JSONResponse({"detail": detail}, 429, {"Retry-After": "1"})
-        async with nullcontext() if is_own else _places, _turns:
+        async with _places[most], _turns:
             return await call_next(request)
     return await call_next(request)
 
