@@ -33,7 +33,7 @@ def pytest_collection_modifyitems(items):
         else:
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
     # The long ones first, so that both processes end together.
-    items.sort(key=lambda item: item.get_closest_marker("e2e") is None)
+    items.sort(key=lambda item: (item.path.stem != "test_running_airflow", item.get_closest_marker("e2e") is None))
 
 
 @pytest.fixture(scope="session")

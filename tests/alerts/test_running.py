@@ -5,7 +5,7 @@ import json
 import httpx
 import pytest
 
-from tests.support.homes import command, new_home
+from tests.support.homes import command, new_home, query
 
 pytestmark = pytest.mark.e2e
 
@@ -61,6 +61,8 @@ def test_alerts_outlast_an_outage_a_hung_channel_a_restart_and_the_scheduler(tmp
 
         airflow.stop()
         web.status.clear()
+        # Minutes pass, and with them the wait after the last failed try.
+        query(airflow, "UPDATE weave_channel SET not_before = datetime(not_before, '-5 minutes') WHERE name = 'hook'")
         airflow.start("api-server")
         httpx.get(f"{airflow.url}/weave/report", timeout=60, trust_env=False)
         airflow.wait_for("word of the scheduler", lambda: len(heard()) == 3 and len(mailbox.mails) == 3)
