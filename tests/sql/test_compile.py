@@ -89,6 +89,7 @@ ONLY_ON = {
         'CREATE TABLE "A, b" (a int); GRANT SELECT ON "A, b" TO PUBLIC; LOCK "A, b" IN SHARE MODE',
         "COMMENT ON TABLE nope IS 'gone'",
         "LOCK TABLE nope",
+        'CREATE TABLE "a/*b*/c" (a int); ANALYZE /* it */ "a/*b*/c"',
         "INSERT INTO sales (day) SELECT id FROM feed",
         "CREATE TABLE t AS SELECT day FROM feed; SELECT day + day FROM t",
         "CREATE TABLE t AS SELECT day FROM feed; SELECT day + 1 FROM public.t",
@@ -117,6 +118,10 @@ ONLY_ON = {
         "REPLACE INTO sales SELECT nope FROM feed",
         "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(amt)",
         "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUES(nope) + 1",
+        "INSERT INTO sales SELECT * FROM feed ON DUPLICATE KEY UPDATE amt = VALUE(nope)",
+        "INSERT INTO sales (id) VALUES (1) ON DUPLICATE KEY UPDATE amt = nope + 1",
+        "INSERT INTO sales (id) VALUES (1) ON DUPLICATE KEY UPDATE amt = amt + @n, day = UTC_DATE, id = DEFAULT",
+        "INSERT INTO sales (id) VALUES (1) ON DUPLICATE KEY UPDATE amt = (SELECT max(k) FROM (SELECT 1 AS k) t)",
         "UPDATE sales s JOIN feed f ON f.id = s.id SET s.amt = f.amt",
         "CREATE TABLE `a b` LIKE sales; RENAME TABLE `a b` TO c; SELECT amt FROM c",
         "CREATE TABLE t SELECT id AS k FROM feed WHERE id IN (SELECT id FROM sales); SELECT k FROM t",
@@ -298,15 +303,44 @@ def test_a_table_that_is_used_after_it_has_gone_is_not_clean_because_it_exists_t
     assert_verdicts(project, late='unchecked: "t" after that is dropped', moved='unchecked: "u" after that is dropped')
 
 
-def test_a_threshold_is_judged_where_it_is_a_query(project, pg):
+def test_a_table_stays_gone_whatever_alters_it_beside_or_after_the_drop(project, pg):
+    pg.run("CREATE TABLE t (id integer)", "CREATE TABLE u (id integer)")
+    project.tasks(
+        "[drop, alter] >> late",
+        drop="DROP TABLE t",
+        alter="ALTER TABLE IF EXISTS t ADD x integer",
+        late="SELECT id FROM t",
+        own="DROP TABLE u; ALTER TABLE IF EXISTS u ADD x integer; SELECT id FROM u",
+    )
+    assert_verdicts(project, late='unchecked: "t" after that is dropped', own='unchecked: "u" after that is dropped')
+
+
+def test_the_sequence_of_a_table_yet_to_be_made_is_no_problem(project, pg):
+    project.tasks(
+        "make >> [grant, read]",
+        make="CREATE TABLE t (id serial)",
+        grant="GRANT USAGE, SELECT ON t_id_seq TO PUBLIC",
+        read="SELECT last_value FROM t_id_seq",
+    )
+    assert_verdicts(project, grant="unchecked: may be the sequence", read="unchecked: may be the sequence")
+
+
+def test_a_threshold_is_judged_where_it_renders_to_a_query(project, pg):
     project.write(
         """
         from airflow.providers.common.sql.operators.sql import SQLThresholdCheckOperator as Check
-        for name, most in {"number": "5", "template": "{{ params.n }}", "query": "SELECT max(nope) FROM sales"}.items():
-            Check(task_id=name, conn_id="wh", sql="SELECT 1", min_threshold=0, max_threshold=most, params={"n": 5})
+        given = {"n": 5, "q": "SELECT max(nope) FROM sales"}
+        for name, most in {
+            "number": "5",
+            "template": "{{ params.n }}",
+            "either": "{% if params.n %}{{ params.n }}{% else %}SELECT max(id) FROM sales{% endif %}",
+            "query": given["q"],
+            "rendered": "{{ params.q }}",
+        }.items():
+            Check(task_id=name, conn_id="wh", sql="SELECT 1", min_threshold=0, max_threshold=most, params=given)
         """
     )
-    assert_verdicts(project, query="problem: nope")
+    assert_verdicts(project, query="problem: nope", rendered="problem: nope")
 
 
 def test_a_broken_maker_is_one_problem_and_its_readers_are_unchecked(project, warehouse):

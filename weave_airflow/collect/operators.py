@@ -203,9 +203,9 @@ def _checks_table(r: _Reader) -> list[Script]:
 
 def _checks_thresholds(r: _Reader) -> list[Script]:
     """A threshold is a number or a query, and a template may give either."""
-    fields = ("min_threshold", "max_threshold")
-    queries = [field for field in fields if re.search(r"(?i)\bSELECT\b|\.[sh]ql$", r.text(field) or "")]
-    return [r.script(None, *(step for field in ("sql", *queries) for step in r.sql(field)))]
+    given = (step for field in ("min_threshold", "max_threshold") if r.text(field) for step in r.sql(field))
+    thresholds = (replace(step, or_number=True) if isinstance(step, SqlText) else step for step in given)
+    return [r.script(None, *r.sql("sql"), *thresholds)]
 
 
 def _loads(table: str, schema: str | None = None) -> Callable[[_Reader], list[Script]]:

@@ -31,6 +31,8 @@ class SqlText:
     # The file that it came from, where that is known.
     file: str | None = None
     templated: bool = True
+    # Where it renders to a number, nothing is sent.
+    or_number: bool = False
     kind: Literal["sql"] = "sql"
 
 

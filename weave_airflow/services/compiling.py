@@ -8,7 +8,6 @@ from functools import partial
 
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import CREATES, Session
-from weave_airflow.analysis.sql.commands import is_upkeep
 from weave_airflow.analysis.sql.statement import Action, Name, Statement
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
@@ -61,9 +60,14 @@ class Compiler:
     def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | Future | None:
         graph, shapers = self.graph(dag)
         earlier = [task_id for task_id in shapers.get(table, ()) if graph.precedes(task_id, task.task_id)]
-        if not all(graph.precedes(task_id, earlier[-1]) for task_id in earlier[:-1]):
-            return Future.UNKNOWN  # each of those that run side by side knows only its own change
-        return self._result(dag, earlier[-1]).shapes.get(table, Future.UNKNOWN) if earlier else None
+        last = earlier[-1:]
+        for task_id in reversed(earlier[:-1]):
+            if not any(graph.precedes(task_id, later) for later in last):
+                last.append(task_id)
+        left = [self._result(dag, task_id).shapes.get(table, Future.UNKNOWN) for task_id in last]
+        if len(left) > 1:  # each of those that run side by side knows only its own change
+            return Future.GONE if Future.GONE in left else Future.UNKNOWN
+        return left[0] if left else None
 
     def made_elsewhere(self, table: Table) -> Shape | Future | None:
         if maker := self.index.maker(table):
@@ -184,8 +188,8 @@ class _TaskCompiler:
                 continue
             parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
             self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
-        only_names = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
-        if (only_names or statement.text[:8].upper() == "TRUNCATE" or is_upkeep(statement)) and not statement.reads:
+        only_removes = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
+        if (only_removes or statement.names_only) and not statement.reads:
             return
         probes = self._parses.probes(statement.text, self._dialect)
         for query in filter(None, (probes.target, probes.source, *probes.others)):

@@ -163,6 +163,8 @@ class Reading:
         if isinstance(rendered, Unrendered):
             fault = Fault(Objection.SOURCE, rendered.reason, file=step.file, line=rendered.line if step.file else None)
             yield fault if rendered.broken else Doubt(rendered.reason)
+        elif step.or_number and _is_number(rendered.text):
+            return
         elif isinstance(dialect, Doubt):
             yield dialect
         elif task.work.in_house and re.search(
@@ -189,6 +191,14 @@ def _filters_reads(saved: Allocation, read: ReadAllocation, dialect: str) -> Ite
             yield Doubt(f"its {argument} {saved.unknown[argument]}")
         elif words(query.text.removeprefix("SELECT") if query else saved.filters.get(side, "")) & {"select", "table"}:
             yield Said(read_script(query.text, dialect)[0]) if query else Doubt(f"its {argument} could not be read")
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _own_name(text: str, dialect: str) -> Name | None:

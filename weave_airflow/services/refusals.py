@@ -94,6 +94,8 @@ class Refusals:
             yield "a task may create what it lacks"
         if objection is Objection.TABLE and (name.lower() in objects or name.startswith("sqlite_")):
             yield "a task may create what it lacks"
+        if objection is Objection.TABLE and self._dialect == "postgres" and re.search(r"_seq\d*$", name):
+            yield "that may be the sequence of a column that a task creates"
         if objection in (Objection.COLUMN, Objection.MEANING):
             names = words(" ".join([name, *(each.name for each in named)]))
             if task_id := self._reshaping_upstream(names):

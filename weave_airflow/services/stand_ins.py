@@ -54,10 +54,13 @@ class StandIns:
                 self._shapes |= {table: Future.GONE, renamed: old or Future.UNKNOWN}
             elif effect.action is Action.DROP:
                 self._shapes[table] = Future.GONE
-            elif effect.action is Action.ALTER:
+            elif effect.action is Action.ALTER and self._left(table) is not Future.GONE:
                 self._shapes[table] = _altered(old, self._probes(statement), self._dialect) if old else Future.UNKNOWN
             elif effect.action in CREATES:
                 self._shapes[table] = old or made or Future.UNKNOWN
+
+    def _left(self, table: Table) -> Shape | Future | None:
+        return self._shapes.get(table) or self._left_upstream(table)
 
     def _probes(self, statement: Statement) -> Probes:
         return self._parses.probes(statement.text, self._dialect)
@@ -94,7 +97,7 @@ class StandIns:
 
     def _foreseen(self, name: Name, *, made_elsewhere: bool) -> Shape | Future | None:
         table = self._session.resolve(name)
-        future = self._shapes.get(table) or self._left_upstream(table)
+        future = self._left(table)
         if table.schema == TEMPORARY:
             return future or Future.UNKNOWN
         real = self._link.columns_of(table)

@@ -40,7 +40,7 @@ def _declared(task: Any) -> tuple[Work, list[str]]:
     scripts = (
         replace(
             s,
-            steps=tuple(SqlText(step.text, templated=False) if isinstance(step, SqlText) else step for step in s.steps),
+            steps=tuple(replace(step, templated=False) if isinstance(step, SqlText) else step for step in s.steps),
         )
         for s in work.scripts
     )

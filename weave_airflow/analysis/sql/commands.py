@@ -17,6 +17,7 @@ _FIRST_WORDS = frozenset(
     "LOCK NOTIFY OPTIMIZE PRAGMA REFRESH REINDEX RELEASE RENAME RESET REVOKE ROLLBACK SAVEPOINT SET SHOW START "
     "UNLOCK VACUUM".split()
 )
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|--[^\n]*|/\*.*?\*/""", _FLAGS)
 _SEARCH_PATH = re.compile(r"SET\s+(?:SESSION\s+|LOCAL\s+)?(?:search_path\s*(?:TO\b|=)|SCHEMA\b)\s*(.+)", _FLAGS)
 _RESET_PATH = re.compile(r"RESET\s+(search_path|ALL)\b", _FLAGS)
 # These change how later names resolve or later statements parse, or hold a query.
@@ -66,10 +67,6 @@ def changes_grammar(statement: Statement) -> bool:
     return statement.opaque and bool(_GRAMMAR_SETTING.match(statement.text))
 
 
-def is_upkeep(statement: Statement) -> bool:
-    return statement.text[:4].upper() in ("VACU", "ANAL", "COMM", "LOCK", "GRAN", "REVO")
-
-
 def parse_search_path(text: str) -> tuple[str, ...]:
     parts = re.findall(r'"((?:[^"]|"")*)"|\'([^\']*)\'|([^\s,]+)', text)
     return tuple(quoted.replace('""', '"') or string or bare.lower() for quoted, string, bare in parts)
@@ -79,7 +76,7 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
     first = tokens[0].text.upper().partition(" ")[0]
     if first not in _FIRST_WORDS:
         return None
-    bare = re.sub(r"--[^\n]*|/\*.*?\*/", " ", text[:2000], flags=re.DOTALL)
+    bare = _COMMENT.sub(lambda found: found[1] or " ", text[:2000])
     if found := _SEARCH_PATH.match(bare):
         path = parse_search_path(found[1])
         return Statement(text, search_path=() if path == ("default",) else path)
@@ -99,7 +96,8 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
         return Statement(text, effects=tuple(Effect(Action.RENAME, old, renamed_to=new) for old, new in names))
     if type(dialect).__name__ == "Postgres" and len(text) <= 2000 and (found := _UPKEEP.match(bare)):
         tables = (exp.to_table(name, dialect=dialect) for name in re.findall(_NAME, found[1]))
-        return Statement(text, effects=tuple(Effect(Action.NEED, name_of(table, dialect)) for table in tables))
+        needs = tuple(Effect(Action.NEED, name_of(table, dialect)) for table in tables)
+        return Statement(text, effects=needs, names_only=True)
     if first in ("ALTER", "CREATE", "DROP", "REFRESH", "RENAME") and not _NO_TABLE_CHANGED.match(bare):
         return None
     return Statement(text)

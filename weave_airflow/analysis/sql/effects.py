@@ -96,7 +96,7 @@ class _Reader:
                 name = name_of(table, self._dialect, self._offset)
                 if table.find_ancestor(exp.Reference, exp.LikeProperty):
                     self._effects.append(Effect(Action.NEED, name))
-                elif "*" in name.name:
+                elif "*" in name.name and type(self._dialect).__name__ == "BigQuery":
                     gap = gap or "it reads tables by a wildcard"
                 else:
                     reads.append(name)
@@ -111,6 +111,7 @@ class _Reader:
             effects=tuple(self._effects),
             gap=gap,
             volatile=bool(_VOLATILE.search(text.lower())),
+            names_only=isinstance(tree, exp.TruncateTable),
             columns_only=isinstance(tree, exp.Create) and self._effects[-1].action is not Action.CREATE_FILLED,
         )
 

@@ -117,7 +117,7 @@ class _Writer:
         listed = isinstance(tree.this, exp.Schema)
         table = self.sql(tree.this.this if listed else tree.this)
         conflict = tree.args.get("conflict")
-        used = [*(_own_columns(conflict) if conflict else ()), *self._returning(tree)]
+        used = [*(_own_columns(conflict, tree.expression) if conflict else ()), *self._returning(tree)]
         others = [self._select(used, table)] if used else []
         source, widths = None, frozenset[int]()
         if isinstance(tree.expression, exp.Values):
@@ -237,12 +237,15 @@ class _Writer:
             depth += token.token_type is TokenType.L_PAREN
 
 
-def _own_columns(conflict: exp.OnConflict) -> Iterator[exp.Expr]:
-    """Those of an upsert that can only be its target's: what it assigns, its keys, and MySQL's VALUES(column)."""
+def _own_columns(conflict: exp.OnConflict, rows: exp.Expr | None) -> Iterator[exp.Expr]:
+    """Those of an upsert that can only be its target's. In MySQL, where the rows have no names, that is nearly all."""
     yield from (change.this for change in conflict.expressions)
     yield from (column for key in conflict.args.get("conflict_keys") or () for column in key.find_all(exp.Column))
     for call in conflict.find_all(exp.Anonymous):
-        yield from call.expressions if call.name.upper() == "VALUES" else ()
+        yield from call.expressions if call.name.upper() in ("VALUES", "VALUE") else ()
+    if conflict.args.get("duplicate") and isinstance(rows, exp.Values) and not rows.alias:
+        named = conflict.find_all(exp.Column)
+        yield from (c for c in named if not c.table and not c.find_ancestor(exp.Query) and c.name.upper() != "DEFAULT")
 
 
 _TRAILERS = {("ON", "CONFLICT"), ("ON", "DUPLICATE")} | {

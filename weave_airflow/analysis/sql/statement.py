@@ -61,3 +61,5 @@ class Statement:
     volatile: bool = False
     # It takes only the columns of the tables that it reads, as the definition of a view does.
     columns_only: bool = False
+    # All that it asks of its tables is that they exist.
+    names_only: bool = False
