@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
-from uuid import UUID
 
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from pydantic import TypeAdapter
-from sqlalchemy import Subquery, and_, bindparam, delete, select
+from sqlalchemy import String, Subquery, and_, bindparam, cast, delete, select
 from sqlalchemy.orm import Session, aliased
 
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
@@ -66,22 +65,25 @@ def _of_its_instance() -> Any:
     )
 
 
-def _is_current(row: Any) -> bool:
-    """Clearing a task gives it a new id, and what the old one measured no longer counts."""
-    return bool(row.id == UUID(row.task_instance_id))
-
-
-def read_measurements(session: Session, runs: Subquery) -> dict[tuple[str, str], dict[str, Measurement]]:
+def read_measurements(
+    session: Session, dag_ids: Collection[str], runs: Subquery
+) -> dict[tuple[str, str], dict[str, Measurement]]:
     """By DAG and run, then by task."""
+    row = measurement.c
     query = (
-        select(measurement, TaskInstance.id)
-        .join(runs, and_(measurement.c.dag_id == runs.c.dag_id, measurement.c.run_id == runs.c.run_id))
+        select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches)
+        .add_columns(cast(TaskInstance.id, String))
+        .join(runs, and_(row.dag_id == runs.c.dag_id, row.run_id == runs.c.run_id))
         .join(TaskInstance, _of_its_instance())
+        .where(row.dag_id.in_(dag_ids), TaskInstance.dag_id.in_(dag_ids))
     )
     found: dict[tuple[str, str], dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     restricted = settings().restricted_tables
-    for row in filter(_is_current, session.execute(query)):
-        found[row.dag_id, row.run_id][row.task_id].append(_withholding(measurements.read(row), restricted))
+    for dag_id, run_id, task_id, measured_by, counts, sketches, its_id in session.execute(query):
+        # Clearing a task gives it a new id, and what the old one measured no longer counts.
+        # Only some databases keep an id's dashes.
+        if measured_by.replace("-", "") == its_id.replace("-", ""):
+            found[dag_id, run_id][task_id].append(_withholding(measurements.read(counts, sketches), restricted))
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
 
 

@@ -32,7 +32,10 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     rows = session.execute(select(window).order_by(window.c.end_date.desc(), window.c.id.desc())).all()
     if not rows:
         return {}
-    of_window = and_(TaskInstance.dag_id == window.c.dag_id, TaskInstance.run_id == window.c.run_id)
+    # Unless told the DAGs again, PostgreSQL reads the whole deployment's task instances for each page of DAGs.
+    of_window = and_(
+        TaskInstance.dag_id.in_(dag_ids), TaskInstance.dag_id == window.c.dag_id, TaskInstance.run_id == window.c.run_id
+    )
 
     seconds: dict[int, dict[str, float]] = defaultdict(dict)
     for run, task_id, total in session.execute(
@@ -54,7 +57,7 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     ):
         halts[run].append(Halt(task_id, state == "failed", ended_at, changed_at))
 
-    measured = read_measurements(session, window)
+    measured = read_measurements(session, dag_ids, window)
     troubled = [row.id for row in rows if row.place <= RECENT_RUNS and (row.state == "failed" or halts[row.id])]
     instances = read_instances(session, select(window).where(window.c.place <= RECENT_RUNS).subquery(), troubled)
     runs: dict[str, list[Run]] = defaultdict(list)

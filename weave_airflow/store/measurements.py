@@ -49,9 +49,11 @@ def save(session: Session, taken: Sequence[Taken]) -> None:
     _keep_latest(session, dag_ids, "observed", 1)
 
 
-def read(row: Any) -> Measurement:
-    counted: Measurement = _json(Measurement).validate_json(row.counts)
-    sketches: Sketches = _json(Sketches).validate_json(row.sketches) if row.sketches else {}
+def read(counts: str, sketched: str | None) -> Measurement:
+    counted: Measurement = _json(Measurement).validate_json(counts)
+    if not sketched:
+        return counted
+    sketches: Sketches = _json(Sketches).validate_json(sketched)
     tables = (
         replace(t, before=sketches[t.id][0], after=sketches[t.id][1]) if t.id in sketches else t for t in counted.tables
     )
@@ -96,7 +98,7 @@ def _forget_restricted(session: Session, taken: Sequence[Taken]) -> None:
     """A table that has become restricted takes with it what was measured before."""
     for table_id in {table.id for each in taken for table in each.measurement.tables if table.restricted}:
         for row in session.execute(select(measurement).where(measurement.c.counts.contains(table_id))).all():
-            old = read(row)
+            old = read(row.counts, row.sketches)
             if any(table.id == table_id and table.counts for table in old.tables):
                 kept = replace(old, tables=tuple(table for table in old.tables if table.id != table_id))
                 new = _row(
