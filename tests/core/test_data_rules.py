@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.values import NOW, dag_with, run
+from weave_airflow.analysis.baseline import Expectation, Point, expect
 from weave_airflow.analysis.spread import points_for, ranks
 from weave_airflow.checks.data import DATA
 from weave_airflow.checks.engine import judge
@@ -242,3 +243,9 @@ def test_with_nineteen_noisy_runs_halvings_and_doublings_have_high_confidence(fa
         ) == ["high"]
     print(f"x{factor}: {caught} of {trials}")
     assert caught >= least * trials
+
+
+@pytest.mark.parametrize("steady", [0.07, 0.1, 1 / 3, 1000])
+def test_a_series_that_never_moved_has_no_season(steady):
+    history = [Point(TUESDAY - timedelta(days=age), steady) for age in range(1, 20)]
+    assert expect(Point(TUESDAY, 2 * steady), history, history) == Expectation(pytest.approx(steady), None)

@@ -7,9 +7,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from statistics import fmean, median
 from typing import Any
-
-import numpy as np
 
 MIN_BASELINE = 4
 SIGMAS = 2
@@ -32,12 +31,18 @@ class Baseline:
 
     @classmethod
     def of(cls, values: Sequence[float]) -> Baseline:
-        return cls(float(np.mean(values)), float(np.std(values, ddof=1)), len(values))
+        return cls(fmean(values), math.sqrt(_squares(values) / (len(values) - 1)), len(values))
 
     def is_unlike(self, value: float, floor: float, share: float = MIN_SHARE) -> bool:
         """More than two standard deviations from the mean, and at least `share` of it and `floor` away."""
         distance = abs(value - self.mean)
         return distance > SIGMAS * self.deviation and is_material(distance, self.mean, floor, share)
+
+
+def _squares(values: Sequence[float]) -> float:
+    """The sum of squares about the mean. Series are short, and on those NumPy takes several times as long."""
+    # Rounding in the mean would give a series that never moved some variance, and so a season.
+    return math.dist(values, [fmean(values)] * len(values)) ** 2 if min(values) < max(values) else 0.0
 
 
 def chart(latest: Point, earlier: Sequence[Point], floor: float, share: float = MIN_SHARE) -> dict[str, Any]:
@@ -95,7 +100,7 @@ def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], res
     width = max(_margin(deviation, usual.size - 1, 1) / abs(usual.mean) if usual.mean else 0, MIN_SHARE)
     for when, season in _SEASONS:
         peers = [point.value for point in history if season(point.at) == season(latest.at)]
-        typical = float(np.median(peers)) if peers else usual.mean
+        typical = median(peers) if peers else usual.mean
         is_apart = abs(typical - usual.mean) > _margin(deviation, usual.size - 1, usual.size)
         if is_apart and abs(latest.value - typical) <= width * max(abs(typical), abs(latest.value)):
             return Expectation(typical, f"earlier runs {when} were much the same", when)
@@ -112,15 +117,14 @@ def _seasonal(
     for when, season in _SEASONS:
         points = history if "month" in when else recent
         own = season(latest.at)
-        parts = [np.array([p.value for p in points if (season(p.at) == own) is same]) for same in (True, False)]
-        if min(map(len, parts)) < 2:
+        parts: tuple[list[float], list[float]] = [], []
+        for point in points:
+            parts[season(point.at) != own].append(point.value)
+        if min(map(len, parts)) < 2 or sum(map(_squares, parts)) >= 0.25 * _squares(parts[0] + parts[1]):
             continue
-        within = sum(float(np.sum((part - part.mean()) ** 2)) for part in parts)
-        if within >= 0.25 * len(points) * float(np.var([point.value for point in points])):
-            continue
-        expected, freedom = float(parts[0].mean()), len(points) - 2
+        expected, freedom = fmean(parts[0]), len(points) - 2
         # Noise goes with size, so the parts share their relative deviation.
-        relative = sum(float(np.sum((part / part.mean() - 1) ** 2)) for part in parts if part.mean())
+        relative = sum(_squares(part) / mean**2 for part in parts if (mean := fmean(part)))
         deviation = max(math.sqrt(relative / freedom) * abs(expected), resolution)
         fits = abs(latest.value - expected) <= _margin(deviation, freedom, len(parts[0]))
         yield Expectation(expected, f"earlier runs {when} were much the same" if fits else None, when)
@@ -135,8 +139,8 @@ def _margin(deviation: float, freedom: int, size: int) -> float:
 
 def without_far_outliers(values: Sequence[float]) -> Sequence[float]:
     """Leaves out rare spikes. Values that are a fifth of the series or more are part of its pattern."""
-    median = float(np.median(values))
-    robust_deviation = 1.4826 * float(np.median([abs(value - median) for value in values]))
-    reach = max(6 * robust_deviation, 0.5 * abs(median))
-    kept = [value for value in values if abs(value - median) <= reach]
+    middle = median(values)
+    robust_deviation = 1.4826 * median([abs(value - middle) for value in values])
+    reach = max(6 * robust_deviation, 0.5 * abs(middle))
+    kept = [value for value in values if abs(value - middle) <= reach]
     return kept if len(kept) > 0.8 * len(values) and len(kept) >= MIN_BASELINE else values

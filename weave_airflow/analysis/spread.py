@@ -38,7 +38,7 @@ def grid(points: int) -> tuple[float, ...]:
 
 def ranks(count: int, points: int) -> list[int]:
     """The places, from 1, of a sketch's values among `count` sorted ones: SQL's percentile_disc."""
-    return [max(1, math.ceil(fraction * count)) for fraction in grid(points)]
+    return [math.ceil(fraction * count) or 1 for fraction in grid(points)]
 
 
 def compact(sketch: Sketch) -> Sketch:
@@ -95,7 +95,7 @@ def _at_most(places: list[int], values: list[float], edge: float) -> float:
         return places[-1] if above else 0
     low, high = values[above - 1], values[above]
     # The run of a value that repeats ends, or starts, anywhere among those left out.
-    low_repeats, high_repeats = values.count(low) > 1, values.count(high) > 1
+    low_repeats, high_repeats = above - bisect_left(values, low) > 1, bisect_right(values, high) - above > 1
     # Halved, since the difference of two finite values may not be finite.
     along = (edge / 2 - low / 2) / (high / 2 - low / 2 or 1)
     if low_repeats and high_repeats:

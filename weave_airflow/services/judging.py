@@ -103,8 +103,9 @@ def bench(
 ) -> Iterator[Bench]:
     warehouses = Warehouses(settings().connections, offline=offline, dialect=dialect)
     # A scan keeps millions of small values, and by default a fifth of its time goes on searching them for garbage.
+    # The youngest are searched as often as ever, since parse trees are cheapest to free while they are fresh.
     usual = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(usual[0], 1000, 100)
     try:
         yield Bench(warehouses, fetch)
     finally:

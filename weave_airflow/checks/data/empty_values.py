@@ -1,4 +1,5 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 
 from weave_airflow.analysis.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
@@ -17,17 +18,18 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if not counts.rows:
         yield Unchecked(f'"{table.label}" came out with no rows')
         return
-    recent_shares, long_shares = _shares(table.recent), _shares(table.long)
+    recent_shares, long_shares = _shares(table.recent), cache(partial(_shares, table.long))
     new = []
     for column in counts.columns:
-        recent, share = recent_shares.get(column.name, []), column.nulls / counts.rows
-        if len(recent) < MIN_BASELINE:
+        shares, share = [its[column.name] for its in recent_shares if column.name in its], column.nulls / counts.rows
+        if len(shares) < MIN_BASELINE:
             new.append(column.name)
             continue
-        if all(abs(share - point.value) < MIN_POINTS / 2 for point in recent):
+        if max(max(shares) - share, share - min(shares)) < MIN_POINTS / 2:
             continue
-        usual = Baseline.of([point.value for point in recent])
-        expected = expect(Point(run.due_at, share), recent, long_shares[column.name])
+        recent = _points(column.name, table.recent, recent_shares)
+        usual = Baseline.of(shares)
+        expected = expect(Point(run.due_at, share), recent, _points(column.name, table.long, long_shares()))
         ordinary = expected.ordinary
         if not ordinary and _could_be_chance(
             column.nulls, counts.rows, expected.value, len(recent), len(counts.columns)
@@ -46,12 +48,14 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
         yield Unchecked(f'in "{table.label}", fewer than {MIN_BASELINE} earlier runs left rows with {quoted(new)}')
 
 
-def _shares(versions: Sequence[Version]) -> dict[str, list[Point]]:
-    shares: dict[str, list[Point]] = {}
-    for version in versions:
-        for column in version.counts.columns if version.counts.rows else ():
-            shares.setdefault(column.name, []).append(Point(version.run.due_at, column.nulls / version.counts.rows))
-    return shares
+def _shares(versions: Sequence[Version]) -> list[dict[str, float]]:
+    """Of each version, by column. A version with no rows has none."""
+    counted = (version.counts for version in versions)
+    return [{column.name: column.nulls / its.rows for column in its.columns} if its.rows else {} for its in counted]
+
+
+def _points(column: str, versions: Sequence[Version], shares: Sequence[Mapping[str, float]]) -> list[Point]:
+    return [Point(v.run.due_at, its[column]) for v, its in zip(versions, shares, strict=True) if column in its]
 
 
 def _could_be_chance(nulls: int, rows: int, usual: float, runs: int, columns: int) -> bool:

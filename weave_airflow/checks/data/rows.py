@@ -23,17 +23,19 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     usual = Baseline.of([point.value for point in recent])
     steps = _steps(recent)
     growth = [step.value for step in steps]
-    held = f'"{table.label}" held {count(rows, "row")} after the run that ended on {moment(table.latest.run.ended_at)}'
-    evidence = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1), "runs": usual.size}
-    evidence |= chart(latest, recent, 1)
+
+    def problem(rest: str, ordinary: str | None = None) -> Problem:
+        held = f"held {count(rows, 'row')} after the run that ended on {moment(table.latest.run.ended_at)}"
+        figures = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1)}
+        return table.problem(
+            f'"{table.label}" {held}{rest}.', figures | {"runs": usual.size} | chart(latest, recent, 1), ordinary
+        )
 
     if min(growth) >= 0 and median(growth) > 0 and latest.at <= recent[0].at:
         yield Unchecked(f'"{table.label}" grows with each run, and the last run repeated an earlier one')
         return
     if rows == last and min(growth) > 0 and median(growth) >= 10:
-        yield table.problem(
-            f"{held}. It stopped growing: earlier runs each added about {median(growth):,.0f}.", evidence
-        )
+        yield problem(f". It stopped growing: earlier runs each added about {median(growth):,.0f}")
         return
     if len(steps) >= _TREND_STEPS and min(growth) >= 0 and median(growth) > 0:
         step = expect(Point(latest.at, rows - last), steps, _steps(long), max(_RESOLUTION, median(growth) ** 0.5))
@@ -49,7 +51,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if rows == 0 and min(point.value for point in recent) >= 10:
         ordinary, is_far = None, True
     if usual.is_unlike(rows, 1) or (is_far and not ordinary):
-        yield table.problem(f"{held}, {against}{f' {expected.when}' if expected.when else ''}.", evidence, ordinary)
+        yield problem(f", {against}{f' {expected.when}' if expected.when else ''}", ordinary)
 
 
 def _points(versions: Sequence[Version]) -> list[Point]:
