@@ -111,7 +111,21 @@ class _Writer:
                 changes.append((name, Column(name, self.sql(change.args["dtype"]))))
             elif isinstance(change, exp.Drop) and change.kind == "COLUMN":
                 changes += [(self._name(column.this), None) for column in change.find_all(exp.Column)]
-        return Probes(changes=tuple(changes))
+        return Probes(others=self._columns_altered(tree, changes), changes=tuple(changes))
+
+    def _columns_altered(self, tree: exp.Alter, changes: Sequence[tuple[str | None, Column | None]]) -> tuple[str, ...]:
+        """A query for the columns that the table must already have."""
+        added = {new.name.lower() for old, new in changes if new and new.name != old}
+        named: list[exp.Expr] = []
+        for change in () if tree.args.get("exists") else tree.actions:
+            if change.args.get("exists"):
+                continue
+            if isinstance(change, exp.RenameColumn | exp.AlterColumn):
+                named.append(change.this)
+            elif isinstance(change, exp.Drop) and change.kind == "COLUMN":
+                named += change.find_all(exp.Column)
+        needed = [column for column in named if column.name.lower() not in added]
+        return (self._select(needed, self.sql(tree.this)),) if needed else ()
 
     def insert(self, tree: exp.Insert) -> Probes:
         listed = isinstance(tree.this, exp.Schema)
