@@ -75,7 +75,8 @@ def read_measurements(
         .add_columns(cast(TaskInstance.id, String))
         .join(runs, and_(row.dag_id == runs.c.dag_id, row.run_id == runs.c.run_id))
         .join(TaskInstance, _of_its_instance())
-        .where(row.dag_id.in_(dag_ids), TaskInstance.dag_id.in_(dag_ids))
+        # Said of the task instances too, it makes the plan that PostgreSQL keeps three times as slow.
+        .where(row.dag_id.in_(dag_ids))
     )
     found: dict[tuple[str, str], dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     restricted = settings().restricted_tables

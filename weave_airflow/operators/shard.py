@@ -30,7 +30,7 @@ class ShardOperator(OwnOperator):
         while after is not None:
             page = server.get("/internal/snapshot", SnapshotPage, after=after, **wanted, **self.shard)
             yield page
-            gc.collect(0)  # each answer's bytes are in a cycle, and a scan seldom collects
+            gc.collect(1)  # each answer's bytes are in a cycle, and a scan seldom collects
             after, seen = page.next_after, seen + len(page.dags)
             self.log.info("DAGs done so far: %d", seen)
 
