@@ -9,6 +9,7 @@ from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token
 
 from weave_airflow.analysis.sql.effects import name_of
+from weave_airflow.analysis.sql.quoting import without_comments
 from weave_airflow.analysis.sql.statement import Action, Effect, Statement
 
 _FLAGS = re.IGNORECASE | re.DOTALL
@@ -17,7 +18,6 @@ _FIRST_WORDS = frozenset(
     "LOCK NOTIFY OPTIMIZE PRAGMA REFRESH REINDEX RELEASE RENAME RESET REVOKE ROLLBACK SAVEPOINT SET SHOW START "
     "UNLOCK VACUUM".split()
 )
-_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|--[^\n]*|/\*.*?\*/""", _FLAGS)
 _SEARCH_PATH = re.compile(r"SET\s+(?:SESSION\s+|LOCAL\s+)?(?:search_path\s*(?:TO\b|=)|SCHEMA\b)\s*(.+)", _FLAGS)
 _RESET_PATH = re.compile(r"RESET\s+(search_path|ALL)\b", _FLAGS)
 # These change how later names resolve or later statements parse, or hold a query.
@@ -76,7 +76,7 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
     first = tokens[0].text.upper().partition(" ")[0]
     if first not in _FIRST_WORDS:
         return None
-    bare = _COMMENT.sub(lambda found: found[1] or " ", text[:2000])
+    bare = without_comments(text[:2000])
     if found := _SEARCH_PATH.match(bare):
         path = parse_search_path(found[1])
         return Statement(text, search_path=() if path == ("default",) else path)

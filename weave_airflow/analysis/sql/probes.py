@@ -101,31 +101,25 @@ class _Writer:
 
     def alter(self, tree: exp.Alter) -> Probes:
         changes: list[tuple[str | None, Column | None]] = []
+        needed: list[exp.Expr] = []
         for change in tree.actions:
+            named: list[exp.Expr] = []
             if isinstance(change, exp.ColumnDef):
                 changes.append((None, self._column(change)))
             elif isinstance(change, exp.RenameColumn):
+                named = [change.this]
                 changes.append((self._name(change.this.this), Column(self._name(change.args["to"].this))))
-            elif isinstance(change, exp.AlterColumn) and change.args.get("dtype"):
-                name = self._name(change.this)
-                changes.append((name, Column(name, self.sql(change.args["dtype"]))))
+            elif isinstance(change, exp.AlterColumn):
+                named, name = [change.this], self._name(change.this)
+                changes += [(name, Column(name, self.sql(kind)))] if (kind := change.args.get("dtype")) else []
             elif isinstance(change, exp.Drop) and change.kind == "COLUMN":
-                changes += [(self._name(column.this), None) for column in change.find_all(exp.Column)]
-        return Probes(others=self._columns_altered(tree, changes), changes=tuple(changes))
-
-    def _columns_altered(self, tree: exp.Alter, changes: Sequence[tuple[str | None, Column | None]]) -> tuple[str, ...]:
-        """A query for the columns that the table must already have."""
+                named = list(change.find_all(exp.Column))
+                changes += [(self._name(column.this), None) for column in named]
+            if not (tree.args.get("exists") or change.args.get("exists")):
+                needed += named
         added = {new.name.lower() for old, new in changes if new and new.name != old}
-        named: list[exp.Expr] = []
-        for change in () if tree.args.get("exists") else tree.actions:
-            if change.args.get("exists"):
-                continue
-            if isinstance(change, exp.RenameColumn | exp.AlterColumn):
-                named.append(change.this)
-            elif isinstance(change, exp.Drop) and change.kind == "COLUMN":
-                named += change.find_all(exp.Column)
-        needed = [column for column in named if column.name.lower() not in added]
-        return (self._select(needed, self.sql(tree.this)),) if needed else ()
+        needed = [column for column in needed if column.name.lower() not in added]
+        return Probes(others=(self._select(needed, self.sql(tree.this)),) if needed else (), changes=tuple(changes))
 
     def insert(self, tree: exp.Insert) -> Probes:
         listed = isinstance(tree.this, exp.Schema)

@@ -28,6 +28,11 @@ def without_strings(sql: str, dialect: str = "") -> str:
     return _private(dialect).sub(lambda found: "'…'" if found["string"] else found["name"] or " ", sql)
 
 
+def without_comments(sql: str) -> str:
+    """By standard SQL's rules of quoting."""
+    return _private("postgres").sub(lambda found: found["string"] or found["name"] or " ", sql)
+
+
 def _private(dialect: str) -> re.Pattern[str]:
     return _PRIVATE.get(dialect, _PRIVATE[""])
 
