@@ -359,3 +359,11 @@ def test_tables_in_other_dialects_agree_with_openlineages_parser(dialect, text):
 )
 def test_a_fault_is_marked_in_its_statement_which_shows_no_string_or_comment(sql, fault, name, expected):
     assert marked(sql, "postgres", fault and sql.index(fault), name) == expected
+
+
+@pytest.mark.parametrize(
+    ("dialect", "source"), [("bigquery", "`logs.day_*`"), ("duckdb", "'data/*.parquet'"), ("databricks", "csv.`/in/*`")]
+)
+def test_what_a_wildcard_reads_is_not_known(dialect, source):
+    [statement] = read_script(f"SELECT 1 FROM {source}", dialect)
+    assert (statement.reads, statement.gap) == ((), "it reads tables by a wildcard")

@@ -96,7 +96,7 @@ class _Reader:
                 name = name_of(table, self._dialect, self._offset)
                 if table.find_ancestor(exp.Reference, exp.LikeProperty):
                     self._effects.append(Effect(Action.NEED, name))
-                elif "*" in name.name and type(self._dialect).__name__ == "BigQuery":
+                elif "*" in name.name and type(self._dialect).__name__ not in ("Postgres", "MySQL", "SQLite"):
                     gap = gap or "it reads tables by a wildcard"
                 else:
                     reads.append(name)
