@@ -241,11 +241,13 @@ def test_a_name_that_a_run_would_spell_otherwise_is_unchecked(project, pg):
         sql("unset", "SELECT * FROM {{ params.get('t') }}", params={"t": Param(None)})
         sql("empty", "SELECT * FROM sales WHERE id IN ({{ params.get('ids') | join(',') }})", params={"ids": []})
         sql("blank", "SELECT * FROM sales_{{ params.t }}", params={"t": ""})
+        sql("whole", ["SELECT 1", "{{ params.q }}"], params={"q": ""})
         sql("fixed", "SELECT * FROM {{ params.t }} WHERE day = '{{ ds }}'", params={"t": "sales_2020"})
         """
     )
     dated = dict.fromkeys(("month", "column", "schema"), "unchecked: date")
-    assert_verdicts(project, fixed="problem", **dated, **dict.fromkeys(("unset", "empty", "blank"), "unchecked"))
+    blanks = dict.fromkeys(("unset", "empty", "blank"), "unchecked")
+    assert_verdicts(project, fixed="problem", whole="unchecked: a param that is empty", **dated, **blanks)
 
 
 def test_a_transfer_is_judged_where_its_hook_params_lead(project, pg):

@@ -175,7 +175,10 @@ class Reading:
             text = rendered.text
             if script.has_parameters and dialect != "sqlite":
                 text = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else "NULL", text)
-            for statement in self.parses[dag.dag_id].script(text, dialect):
+            statements = self.parses[dag.dag_id].script(text, dialect)
+            if rendered.has_blanks and not statements:
+                yield Doubt("some of its SQL comes from a param that is empty until it runs")
+            for statement in statements:
                 hidden = HIDDEN in statement.text.lower()
                 if hidden and HIDDEN in without_strings(statement.text, dialect).lower():
                     yield Doubt(_SECRET)
