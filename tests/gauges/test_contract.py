@@ -85,6 +85,9 @@ def test_a_sample_of_sorted_periodic_or_mostly_empty_values_is_close_and_repeata
         return {"rising": rising, "periodic": n % 60 * (1 + bend / 3), "rare": rising[n % 500 == 0]}
 
     site.fill(dict.fromkeys(names, DOUBLE), [])
+    if site.kind == "postgres":
+        # A vacuum beside the INSERT can store the rows in another order, and a sample goes by where they are stored.
+        site.run("ALTER TABLE t SET (autovacuum_enabled = off)")
     old, before = write(0.0), site.before()
     new, after = write(0.5), site.after()[1]
     assert after.sketches["rising"].count < 150_000
