@@ -2,19 +2,31 @@ import os
 import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
-import httpx
 import psutil
 import pytest
 
 from tests.support.servers import free_port
+from weave_airflow.demo.local_airflow import LocalAirflow
 
 pytestmark = pytest.mark.e2e
 DEMO = [Path(sys.executable).parent / "weave", "demo"]
+
+
+def outlasts_a_locked_database(airflow):
+    """For longer than SQLite's usual five seconds, while the scheduler has a run to start."""
+    admin = airflow.sign_in("admin")
+    run_id = admin.trigger("fx_rates")
+    with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=60)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        time.sleep(7)
+    assert admin.wait_for_run("fx_rates", run_id) == "failed"
 
 
 def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everything(tmp_path):
@@ -33,8 +45,9 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
             for process in family:
                 with suppress(psutil.NoSuchProcess):
                     listening |= {tuple(c.laddr) for c in process.net_connections() if c.status == "LISTEN"}
-            login = {"username": "admin", "password": re.search(r"with the password (\S+)", output)[1]}
-            assert httpx.post(f"http://127.0.0.1:{port}/auth/token", json=login, trust_env=False).is_success
+            airflow = LocalAirflow(tmp_path / "demo", port)
+            airflow.password = re.search(r"with the password (\S+)", output)[1]
+            outlasts_a_locked_database(airflow)
         finally:
             demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0

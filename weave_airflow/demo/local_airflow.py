@@ -24,6 +24,10 @@ Config = Mapping[str, Mapping[str, object]]
 
 # The scheduler's log server would listen on every interface.
 _COMPONENTS = {"api-server": [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
+# On SQLite, the API server's audit entry can wait for the write lock in the event loop that the lock's holder needs.
+# That stalls every writer until the entry gives up, after 5 s, and a scheduler that gives up too exits.
+# So the API server keeps that wait, and the others get a longer one.
+_SQLITE_WAIT_SECONDS = 60
 
 
 class LocalAirflowError(Exception):
@@ -52,6 +56,7 @@ class LocalAirflow:
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
             "no_proxy": "*",
         }
+        self._on_sqlite = False
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def configure(self, config: Config, users: Mapping[str, str]) -> None:
@@ -75,6 +80,7 @@ class LocalAirflow:
             parser.read_dict(
                 {name: {k: str(v).replace("%", "%%") for k, v in got.items()} for name, got in layer.items()}
             )
+        self._on_sqlite = not parser.has_option("database", "sql_alchemy_conn")
         with self._private_file("airflow.cfg").open("w") as file:
             parser.write(file)
         passwords = json.dumps(dict.fromkeys(users, self.password))
@@ -99,10 +105,14 @@ class LocalAirflow:
         self.wait_for("the API server to answer", self._answers)
 
     def spawn(self, name: str, *arguments: str) -> None:
+        env = self.env
+        if self._on_sqlite and name != "api-server":
+            url = f"sqlite:///{self.home}/airflow.db?timeout={_SQLITE_WAIT_SECONDS}"
+            env = {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url} | env
         with self.log(name).open("ab") as log:
             self._processes[name] = subprocess.Popen(
                 [sys.executable, "-m", "airflow", name, *arguments],
-                env=self.env,
+                env=env,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -175,7 +185,7 @@ class Visitor:
         self._airflow.wait_for("the DAGs to be parsed", parsed)
 
     def trigger(self, dag_id: str, **conf: Any) -> str:
-        # On SQLite, Airflow's audit entry can find the database locked. It is written before the run is made.
+        # The audit entry that can give up on SQLite is written before the run is made, so asking again is safe.
         for _ in range(3):
             answer = self.http.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
             if not answer.is_server_error:
