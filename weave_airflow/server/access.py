@@ -31,11 +31,14 @@ METRICS_VARIABLE = "weave_metrics_secret"
 
 
 def _session() -> Iterator[Session]:
+    """A route commits its own writes. Left until here, they would hold SQLite's one write lock while they wait for the
+    event loop, in which Airflow's audit entry waits for that lock."""
     with create_session(scoped=False) as session:
         yield session
+        session.rollback()
 
 
-# Function scope commits before the answer is sent, so a caller never hears of success that was not stored.
+# Function scope gives the connection back before the answer is sent.
 Db = Annotated[Session, Depends(_session, scope="function")]
 
 

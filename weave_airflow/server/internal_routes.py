@@ -97,6 +97,7 @@ def publish(session: Db, body: Annotated[bytes, Depends(_body)]) -> int:
 @router.post("/digest", dependencies=[Depends(task_of(DIGEST_DAG_ID))])
 def digest(session: Db, user: Annotated[str, Body(min_length=1, max_length=MAX_USER_NAME)]) -> None:
     messages.leave_digest(session, user, datetime.now(UTC))
+    session.commit()
 
 
 @router.post("/run-ended", status_code=202, dependencies=[Depends(callback)])

@@ -61,22 +61,26 @@ def get_digest(reader: SignedIn, session: Db, format: Format = "json") -> Respon
 @router.post("/read", status_code=204)
 def mark_read(reader: SignedIn, session: Db, body: FindingIds) -> None:
     reports.set_read(session, reader, body.ids, read=True)
+    session.commit()
 
 
 @router.post("/unread", status_code=204)
 def mark_unread(reader: SignedIn, session: Db, body: FindingIds) -> None:
     reports.set_read(session, reader, body.ids, read=False)
+    session.commit()
 
 
 @router.post("/snooze", status_code=204)
 def snooze(editable: Editable, reader: SignedIn, session: Db, body: Snoozing) -> None:
     assert reader.name is not None
     set_snooze(session, reader, editable, body.ids, Snooze(reader.name, body.reason, body.until))
+    session.commit()
 
 
 @router.post("/unsnooze", status_code=204)
 def unsnooze(editable: Editable, reader: SignedIn, session: Db, body: FindingIds) -> None:
     set_snooze(session, reader, editable, body.ids, None)
+    session.commit()
 
 
 @router.get("/messages")
@@ -101,6 +105,7 @@ def get_messages(reader: SignedIn, session: Db) -> dict[str, Any]:
 def dismiss_messages(reader: SignedIn, session: Db, body: MessageIds) -> None:
     assert reader.name is not None
     messages.dismiss(session, reader.name, body.ids)
+    session.commit()
 
 
 def _answer(report: Report, form: Format) -> Response:
