@@ -10,14 +10,18 @@ from tests.support.homes import command, found, new_home, query, weave_json
 
 pytestmark = pytest.mark.e2e
 HERE = Path(__file__).parent
-WRITERS = {"plain", "deferred", "retried", "mapped", "taskflow", "lakehouse"}
+WRITERS = {"plain", "deferred", "retried", "mapped", "taskflow", "lakehouse", "half_off"}
 
 
 @pytest.fixture(scope="module")
 def measured(postgres, tmp_path_factory):
     """Four healthy runs, then one with a third of the rows and shifted amounts. Then a scan."""
     database = postgres.new_warehouse()
-    settings = {"restricted_tables": "Public.SAL*", "unmeasured_tasks": "writers/turned_*"}
+    settings = {
+        "restricted_tables": "Public.SAL*",
+        "unmeasured_tasks": "writers/turned_*",
+        "unmeasured_tables": "Scratch_*",
+    }
     airflow = new_home(tmp_path_factory.mktemp("measured"), {"weave": settings})
     airflow.env["AIRFLOW_CONN_WH"] = postgres.connection(database)
     airflow.env["AIRFLOW_CONN_DUCK"] = json.dumps({"conn_type": "duckdb", "host": str(airflow.home / "duck.db")})
@@ -80,6 +84,15 @@ def test_a_task_that_is_turned_off_is_unchecked_and_one_that_writes_nothing_has_
     assert {task_id for task_id, _ in xcom} == WRITERS | {"restricted"}
     assert "no counts were recorded" in found(report, task_id="turned_off", rule="data.rows")[0]["message"]
     assert found(report, task_id="spoil", rule="data.rows") == []
+
+
+def test_a_table_that_is_turned_off_is_unchecked_and_its_tasks_other_table_is_judged(measured):
+    _, _, report = measured
+    for rule in ("data.rows", "data.empty_values", "data.spread", "data.columns"):
+        [unchecked] = found(report, task_id="half_off", rule=rule, answer="unchecked")
+        assert '"public.scratch_rows" is not measured, as [weave] unmeasured_tables asks' in unchecked["message"]
+    [problem] = found(report, task_id="half_off", rule="data.rows", answer="problem")
+    assert "public.kept" in problem["message"]
 
 
 def test_measuring_never_fails_a_task_and_the_users_own_error_still_does(measured):

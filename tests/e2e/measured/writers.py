@@ -59,6 +59,7 @@ with DAG("writers", params={"rows": 1000, "shift": 0}):
     sql("retried", rebuild("retried"), FailingFirst, retries=1, retry_delay=timedelta(0))
     sql("restricted", [rebuild("salaries"), rebuild("secured"), "ALTER TABLE secured ENABLE ROW LEVEL SECURITY"])
     sql("turned_off", rebuild("turned_off"))
+    sql("half_off", [rebuild("scratch_rows"), rebuild("kept")])
 
     sql("empty_parts", "DROP TABLE IF EXISTS parts; CREATE TABLE parts (id int, amt numeric)") >> (
         SQLExecuteQueryOperator.partial(task_id="mapped", conn_id="wh", post_execute=lambda *_: note("mapped")).expand(
