@@ -1,15 +1,18 @@
 """The hooks that the policy puts around each task, so that it measures the tables it writes.
 
 They run in every task, so they import nothing heavy until there is something to measure, and they never raise.
+What runs the task's own methods uses no private name of Airflow's, so that a new version cannot fail a task here.
 """
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import partial
+from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from weave_airflow.settings import Settings
 
 OFF_TAG = "weave:no-measure"
+_STEPS = {"pre_execute": "before", "post_execute": "after"}
 
 log = logging.getLogger(__name__)
 
@@ -44,40 +48,45 @@ def attach(dag: DAG, config: Settings) -> None:
 def _wrap(task: Any) -> None:
     """In place of the methods and not of the hooks, which are serialized with their source."""
     if "pre_execute" not in vars(task) and "post_execute" not in vars(task):
-        vars(task).update(pre_execute=_pre_execute, post_execute=_post_execute)
+        for name in _STEPS:
+            vars(task)[name] = partial(_generator if isgeneratorfunction(getattr(task, name)) else _function, name)
 
 
 def _unmap(task: MappedOperator, *arguments: Any, **named: Any) -> BaseOperator:
     instance = type(task).unmap(task, *arguments, **named)
-    _wrap(instance)
+    with _harmlessly():
+        _wrap(instance)
     return instance
 
 
-def _pre_execute(context: Context) -> None:
+def _function(name: str, context: Context, *arguments: Any, **named: Any) -> None:
+    _own(name, context)(context, *arguments, **named)
+    _watch(_STEPS[name], context)
+
+
+def _generator(name: str, context: Context, *arguments: Any, **named: Any) -> Iterator[object]:
+    """Airflow takes asset events from a method that yields, so that one must stay a generator."""
+    yield from _own(name, context)(context, *arguments, **named)
+    _watch(_STEPS[name], context)
+
+
+def _own(name: str, context: Context) -> Any:
+    """The task's own method, whose errors are the task's. Airflow runs a copy of the task that the policy saw."""
     task = context["task"]
-    _run_users(type(task).pre_execute.__get__(task), context)  # type: ignore[union-attr]
-    _harmlessly("before", context)
+    return getattr(type(task), name).__get__(task)
 
 
-def _post_execute(context: Context, *result: Any, **named: Any) -> None:
-    task = context["task"]
-    _run_users(type(task).post_execute.__get__(task), context, *result, **named)  # type: ignore[union-attr]
-    _harmlessly("after", context)
-
-
-def _run_users(hook: Callable[..., Any], context: Context, *arguments: Any, **named: Any) -> None:
-    """As Airflow would: it may be a generator, and what it raises is the task's own."""
-    from airflow.sdk.execution_time.callback_runner import create_executable_runner
-    from airflow.sdk.execution_time.context import context_get_outlet_events
-
-    create_executable_runner(hook, context_get_outlet_events(context), logger=log).run(context, *arguments, **named)
-
-
-def _harmlessly(step: str, context: Context) -> None:
+def _watch(step: str, context: Context) -> None:
     started = time.monotonic()
-    try:
+    with _harmlessly():
         from weave_airflow.services import task_watch
 
         getattr(task_watch, step)(context, started)
+
+
+@contextmanager
+def _harmlessly() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # noqa: BLE001
         log.warning("Weave could not measure this task's tables (%s). They will be unchecked.", type(error).__name__)

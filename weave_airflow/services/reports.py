@@ -20,6 +20,7 @@ from weave_airflow.report.downstream import Downstream
 from weave_airflow.report.model import Report
 from weave_airflow.settings import read_settings
 from weave_airflow.store import findings, read_marks, snoozes
+from weave_airflow.versions import version_notice
 
 
 class NotFoundError(Exception):
@@ -126,7 +127,7 @@ def _report(
         outcomes=outcomes,
         families=FAMILIES.values(),
         overdue_after=config.overdue_after,
-        notices=[*(silent_processes(session) if live else ()), *faults],
+        notices=[*(silent_processes(session) if live else ()), *faults, *filter(None, [version_notice()])],
         scheduler_stopped_at=scheduler_stopped_at(session) if live else None,
     )
 
