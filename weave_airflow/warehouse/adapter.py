@@ -41,4 +41,7 @@ class Adapter(Protocol):
     def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
         """The columns that a query would give, without running it. None if it does not compile."""
 
+    def catalogue_rows(self, query: str) -> list[list[str]] | None:
+        """Runs one of Weave's own queries of the catalogue. NULL is empty text. None if the server refuses it."""
+
     def close(self) -> None: ...

@@ -84,6 +84,15 @@ class Postgres:
                 self._type_names.update(zip(new, names, strict=True))
         return tuple(Column((shape.fname(n) or b"").decode(), self._type_names[kind]) for n, kind in enumerate(types))
 
+    def catalogue_rows(self, query: str) -> list[list[str]] | None:
+        with self._transaction(("pg_catalog",)):
+            self._wire.send_query(query.encode())
+            answer = self._answer()
+        if answer.status != pq.ExecStatus.TUPLES_OK:
+            return None
+        fields = range(answer.nfields)
+        return [[(answer.get_value(row, n) or b"").decode() for n in fields] for row in range(answer.ntuples)]
+
     def close(self) -> None:
         self._connection.close()
 

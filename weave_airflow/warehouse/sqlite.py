@@ -71,5 +71,13 @@ class Sqlite:
                 raise LockedError from None
             return None
 
+    def catalogue_rows(self, query: str) -> list[list[str]] | None:
+        try:
+            return [["" if value is None else str(value) for value in row] for row in self._connection.execute(query)]
+        except sqlite3.Error as error:
+            if "database is locked" in str(error):
+                raise LockedError from None
+            return None
+
     def close(self) -> None:
         self._connection.close()
