@@ -128,7 +128,11 @@ class Group:
 @dataclass(frozen=True, slots=True)
 class ImportFailure:
     file: str
+    # The error's own words, which may quote a secret. They tell one failure from another, and are never shown.
     text: str
     line: int | None = None
     # How to supply what this environment lacks, when that is all that is wrong.
     remedy: str | None = None
+    # What may be shown: the error's type, and a sentence of Weave's own about it.
+    kind: str = "an error"
+    hint: str | None = None
