@@ -6,7 +6,7 @@ import secrets
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import timedelta
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx
@@ -18,6 +18,8 @@ from weave_airflow.settings import settings
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
+
+    from weave_airflow.sealing import Seal
 
 T = TypeVar("T")
 
@@ -56,6 +58,12 @@ class TaskClient:
     def __init__(self, http: httpx.Client) -> None:
         self._http = http
 
+    @cached_property
+    def seal(self) -> Seal:
+        from weave_airflow.sealing import Seal
+
+        return Seal(self.get("/internal/seal-key", str))
+
     def get(self, path: str, answer: type[T], **params: Any) -> T:
         return _read(self._http.get(path, params=params), answer)
 
@@ -66,17 +74,19 @@ class TaskClient:
 
 @contextmanager
 def task_client(context: Context) -> Iterator[TaskClient]:
-    """Proves who the task is by writing where only it can: its own task state."""
-    task_instance_id, nonce = str(context["ti"].id), secrets.token_urlsafe(32)
-    key = handshake_key(task_instance_id, nonce)
-    context["task_state_store"].set(key, True, retention=timedelta(days=2))
+    """Proves who the task is by writing to its own XCom."""
+    from airflow.sdk.execution_time.xcom import XCom
+
+    ti, nonce = context["ti"], secrets.token_urlsafe(32)
+    key = handshake_key(str(ti.id), nonce)
+    ti.xcom_push(key, True)
     try:
-        with connect(300, {TASK_HEADER: task_instance_id, NONCE_HEADER: nonce}) as http:
+        with connect(300, {TASK_HEADER: str(ti.id), NONCE_HEADER: nonce}) as http:
             yield TaskClient(http)
     except httpx.TransportError as error:
         raise ServerError(f"Weave could not reach Airflow's API server ({error!r}). Check [weave] api_url.") from None
     finally:
-        context["task_state_store"].delete(key)
+        XCom.delete(key, ti.task_id, ti.dag_id, ti.run_id, ti.map_index)
 
 
 def _read(response: httpx.Response, answer: type[T]) -> T:

@@ -17,6 +17,7 @@ FINDINGS_XCOM_KEY = "weave_findings"
 INDEX_XCOM_KEY = "weave_index"
 MEASUREMENT_XCOM_KEY = "weave_measurement"
 OUTCOME_XCOM_KEY = "weave_outcome"
+HANDSHAKE_XCOM_PREFIX = "weave.handshake."
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"
@@ -26,8 +27,8 @@ SECRET_VARIABLE = "weave_callback_secret"
 
 
 def handshake_key(task_instance_id: str, nonce: str) -> str:
-    """The hash is the key, not the value: a worker's state backend may keep values where the server cannot look."""
-    return "weave.handshake." + hashlib.sha256(f"{task_instance_id}:{nonce}".encode()).hexdigest()
+    """The hash is the key, not the value: an XCom backend may keep values where the server cannot look."""
+    return HANDSHAKE_XCOM_PREFIX + hashlib.sha256(f"{task_instance_id}:{nonce}".encode()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,6 @@ class Shard:
 class Plan:
     started_at: datetime
     shards: int
-    dags: int
 
 
 @dataclass(frozen=True, slots=True)

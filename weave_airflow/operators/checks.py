@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
+from weave_airflow.operators.own import discreet
 from weave_airflow.operators.shard import ShardOperator
 from weave_airflow.operators.tables import FindTablesOperator
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from weave_airflow.model.tables import Index
+    from weave_airflow.sealing import Seal
 
 
 class CheckOperator(ShardOperator):
@@ -20,6 +22,7 @@ class CheckOperator(ShardOperator):
     # It belongs downstream of FindTablesOperator. The others need run history instead.
     needs_tables: ClassVar[bool] = False
 
+    @discreet
     def execute(self, context: Context) -> None:
         from weave_airflow.client import task_client
         from weave_airflow.model.snapshot import Dag
@@ -30,21 +33,19 @@ class CheckOperator(ShardOperator):
             bench(lambda dag_id: server.get("/internal/definition", Dag, dag_id=dag_id)) as judge,
         ):
             if self.needs_tables:
-                judge.use_index(self._index(context))
+                judge.use_index(self._index(context, server.seal))
             pages = self.parsed_pages(server, judge) if self.needs_tables else self.pages(server, runs=True)
             outcomes = [judge.judge(self.family, dag, page.as_of) for page in pages for dag in page.dags]
-        self.hand_over(context, outcomes)
+            self.hand_over(context, server, outcomes)
 
-    def _index(self, context: Context) -> Index:
-        from pydantic import TypeAdapter
-
+    def _index(self, context: Context, seal: Seal) -> Index:
         from weave_airflow.model.tables import Index, IndexPart
         from weave_airflow.protocol import INDEX_XCOM_KEY
 
         finders = [t.task_id for t in self.dag.tasks if getattr(t, "operator_class", None) is FindTablesOperator]
         pull, shards = context["ti"].xcom_pull, range(self.shard["of"])
         pushed = [pull(task_id, key=INDEX_XCOM_KEY, map_indexes=number) for task_id in finders for number in shards]
-        parts = [TypeAdapter(IndexPart).validate_json(part) for part in pushed if part]
+        parts = [part for sealed in pushed if (part := seal.open(sealed, IndexPart))]
         return Index(parts, None if len(parts) == len(shards) else "this scan could not find every DAG's tables")
 
 

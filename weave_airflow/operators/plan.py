@@ -19,11 +19,10 @@ class PlanScanOperator(OwnOperator):
         from pydantic import TypeAdapter
 
         from weave_airflow.client import task_client
-        from weave_airflow.model.wording import count
         from weave_airflow.protocol import Plan
 
         with task_client(context) as server:
             plan = server.get("/internal/plan", Plan)
-        self.log.info("Scanning %s in %s.", count(plan.dags, "DAG"), count(plan.shards, "shard"))
+        self.log.info("Shards: %d.", plan.shards)
         context["ti"].xcom_push(PLAN_XCOM_KEY, TypeAdapter(Plan).dump_json(plan).decode())
         return [{"number": number, "of": plan.shards} for number in range(plan.shards)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from weave_airflow.operators.own import OwnOperator
+from weave_airflow.operators.own import OwnOperator, discreet
 from weave_airflow.operators.plan import PLAN_XCOM_KEY, PlanScanOperator
 from weave_airflow.operators.tables import FindTablesOperator
 
@@ -20,32 +20,29 @@ class PublishFindingsOperator(OwnOperator):
     def __init__(self, *, trigger_rule: Any = "all_done", **kwargs: Any) -> None:
         super().__init__(trigger_rule=trigger_rule, **kwargs)
 
+    @discreet
     def execute(self, context: Context) -> None:
         from airflow.sdk.execution_time.xcom import XCom
-        from pydantic import TypeAdapter, ValidationError
 
         from weave_airflow.client import task_client
         from weave_airflow.model.finding import Outcome
         from weave_airflow.protocol import FINDINGS_XCOM_KEY, INDEX_XCOM_KEY, Failure, Publication, Shard
 
         ti, plan = context["ti"], self._plan(context)
-        reader = TypeAdapter(list[Outcome])
         outcomes: list[Outcome] = []
         failures, pushed = [], []
-        for task_id, family in self._families().items():
-            for number in range(plan.shards):
-                value = ti.xcom_pull(task_id, key=FINDINGS_XCOM_KEY, map_indexes=number)
-                if value is not None:
-                    pushed.append((task_id, number))
-                try:
-                    outcomes += reader.validate_json(value or "")
-                except ValidationError:
-                    failures.append(Failure(family, Shard(number, plan.shards)))
         with task_client(context) as server:
-            publication = Publication(plan.started_at, tuple(outcomes), tuple(failures))
-            stored = server.post("/internal/publish", publication, int)
-        self.log.info("Outcomes stored: %d. Shards that left no findings: %d.", stored, len(failures))
-        # Whoever may read this DAG may read its XCom.
+            for task_id, family in self._families().items():
+                for number in range(plan.shards):
+                    sealed = ti.xcom_pull(task_id, key=FINDINGS_XCOM_KEY, map_indexes=number)
+                    if sealed is not None:
+                        pushed.append((task_id, number))
+                    if (opened := server.seal.open(sealed, list[Outcome])) is None:
+                        failures.append(Failure(family, Shard(number, plan.shards)))
+                    else:
+                        outcomes += opened
+            server.post("/internal/publish", Publication(plan.started_at, tuple(outcomes), tuple(failures)), int)
+        self.remarks.append(f"The findings are stored. Shards that left none: {len(failures)}.")
         for task_id, number in pushed:
             XCom.delete(FINDINGS_XCOM_KEY, task_id, ti.dag_id, ti.run_id, number)
         upstream = self.get_flat_relative_ids(upstream=True)
@@ -70,4 +67,4 @@ class PublishFindingsOperator(OwnOperator):
                 return TypeAdapter(Plan).validate_json(plan)
         # Planning failed, so no check ran: the whole deployment is one shard that left nothing.
         run = context["dag_run"]
-        return Plan(run.start_date or run.run_after, shards=1, dags=0)
+        return Plan(run.start_date or run.run_after, shards=1)

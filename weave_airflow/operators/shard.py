@@ -26,13 +26,11 @@ class ShardOperator(OwnOperator):
         from weave_airflow.protocol import SnapshotPage
 
         after: str | None = ""
-        seen = 0
         while after is not None:
             page = server.get("/internal/snapshot", SnapshotPage, after=after, **wanted, **self.shard)
             yield page
             gc.collect(1)  # each answer's bytes are in a cycle, and a scan seldom collects
-            after, seen = page.next_after, seen + len(page.dags)
-            self.log.info("DAGs done so far: %d", seen)
+            after = page.next_after
 
     def parsed_pages(self, server: TaskClient, judge: Bench) -> Iterator[SnapshotPage]:
         """Lends each page the parses of earlier scans, and stores those that working on it adds."""
@@ -46,15 +44,11 @@ class ShardOperator(OwnOperator):
                 if new := judge.new_parses(page.dags):
                     server.post("/internal/parses", NewParses(new), type(None))
             except ServerError as error:
-                self.log.warning("The next scan will parse this SQL again. %s", error)
+                self.remarks.append(f"The next scan will parse this SQL again. {error}")
 
-    def hand_over(self, context: Context, outcomes: list[Outcome]) -> None:
-        """Puts the findings in XCom. The log gets only counts."""
-        from pydantic import TypeAdapter
-
-        from weave_airflow.model.finding import Answer, Outcome
+    def hand_over(self, context: Context, server: TaskClient, outcomes: list[Outcome]) -> None:
+        from weave_airflow.model.finding import Outcome
         from weave_airflow.protocol import FINDINGS_XCOM_KEY
 
-        answers = [finding.answer for outcome in outcomes for finding in outcome.findings]
-        self.log.info("Problems: %d. Unchecked: %d.", answers.count(Answer.PROBLEM), answers.count(Answer.UNCHECKED))
-        context["ti"].xcom_push(FINDINGS_XCOM_KEY, TypeAdapter(list[Outcome]).dump_json(outcomes).decode())
+        context["ti"].xcom_push(FINDINGS_XCOM_KEY, server.seal.close(outcomes, list[Outcome]))
+        self.remarks.append("The findings are in XCom, sealed.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from weave_airflow.operators.own import discreet
 from weave_airflow.operators.shard import ShardOperator
 
 if TYPE_CHECKING:
@@ -13,9 +14,8 @@ if TYPE_CHECKING:
 class FindTablesOperator(ShardOperator):
     """Puts one shard's part of the index in XCom. The first shard also searches the files for a DAG id used twice."""
 
+    @discreet
     def execute(self, context: Context) -> None:
-        from pydantic import TypeAdapter
-
         from weave_airflow.client import task_client
         from weave_airflow.collect.claims import local_bundles, search_files
         from weave_airflow.model.tables import IndexPart
@@ -24,8 +24,9 @@ class FindTablesOperator(ShardOperator):
 
         with task_client(context) as server, bench() as judge:
             entries = judge.index_entries(dag for page in self.parsed_pages(server, judge) for dag in page.dags)
+            seal = server.seal
         files = None
         if self.shard["number"] == 0:
             own = context["ti"].bundle_instance  # type: ignore[attr-defined]
             files = search_files({own.name: own.path} | local_bundles())
-        context["ti"].xcom_push(INDEX_XCOM_KEY, TypeAdapter(IndexPart).dump_json(IndexPart(entries, files)).decode())
+        context["ti"].xcom_push(INDEX_XCOM_KEY, seal.close(IndexPart(entries, files), IndexPart))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseSensorOperator
 
+from weave_airflow.operators.own import discreet
 from weave_airflow.operators.shard import ShardOperator
 from weave_airflow.settings import settings
 
@@ -27,6 +28,7 @@ class ScheduleSensor(ShardOperator, BaseSensorOperator):
         kwargs |= {"mode": "reschedule", "poke_interval": settings().cluster_retry_seconds}
         super().__init__(**kwargs)
 
+    @discreet
     def poke(self, context: Context) -> bool:
         from weave_airflow.checks.engine import judge
         from weave_airflow.checks.schedule import SCHEDULE
@@ -36,17 +38,14 @@ class ScheduleSensor(ShardOperator, BaseSensorOperator):
 
         with task_client(context) as server:
             pages = list(self.pages(server, runs=False, schedules=True))
-        namespaces = read_namespaces(dag for page in pages for dag in page.dags)
-        silent = sum(namespace.may_recover for namespace in namespaces.values())
-        if silent and context["task_reschedule_count"] + 1 < _TRIES:
-            self.log.info("Namespaces that did not answer: %d. Trying again later.", silent)
-            return False
-        self.hand_over(
-            context,
-            [
+            namespaces = read_namespaces(dag for page in pages for dag in page.dags)
+            if any(each.may_recover for each in namespaces.values()) and context["task_reschedule_count"] + 1 < _TRIES:
+                self.remarks.append("A cluster did not answer. Trying again later.")
+                return False
+            outcomes = [
                 judge(SCHEDULE, dag, snapshot.Context(page.as_of, namespaces=namespaces), page.as_of)
                 for page in pages
                 for dag in page.dags
-            ],
-        )
+            ]
+            self.hand_over(context, server, outcomes)
         return True

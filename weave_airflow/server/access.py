@@ -14,7 +14,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep, bearer_scheme, get
 from airflow.models.dag import DagModel
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.variable import Variable
-from airflow.state import TaskScope, get_state_backend
+from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
 from fastapi import Depends, Header, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -28,6 +28,7 @@ from weave_airflow.store.state import require_migrated, take_turn
 
 FINDING_ID = r"^[0-9a-f]{16}$"
 METRICS_VARIABLE = "weave_metrics_secret"
+_INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 
 def _session() -> Iterator[Session]:
@@ -96,13 +97,14 @@ def task_of(dag_id: str) -> Callable[..., None]:
     ) -> None:
         if task is None or nonce is None:
             raise HTTPException(401, "This route is for Weave's own tasks.")
-        running = session.execute(
-            select(TaskInstance.run_id, TaskInstance.task_id, TaskInstance.map_index).where(
-                TaskInstance.id == task, TaskInstance.dag_id == dag_id, TaskInstance.state == "running"
-            )
-        ).first()
-        key = handshake_key(str(task), nonce)
-        if running is None or get_state_backend().get(TaskScope(dag_id, *running), key, session=session) is None:
+        proof = select(XComModel.key).where(
+            TaskInstance.id == task,
+            TaskInstance.dag_id == dag_id,
+            TaskInstance.state == "running",
+            *(getattr(XComModel, name) == getattr(TaskInstance, name) for name in _INSTANCE),
+            XComModel.key == handshake_key(str(task), nonce),
+        )
+        if session.scalar(proof) is None:
             raise HTTPException(403, f'Only a running task of the DAG "{dag_id}" may call this route.')
         require_migrated(session)
 

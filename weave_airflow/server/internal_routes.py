@@ -39,6 +39,13 @@ def plan(session: Db) -> Plan:
     return scan.plan(session)
 
 
+@router.get("/seal-key", dependencies=_SCAN_TASK)
+def seal_key(session: Db) -> str:
+    key = scan.seal_key(session)
+    session.commit()
+    return key
+
+
 @router.get("/snapshot", dependencies=_SCAN_TASK)
 def snapshot(
     session: Db,

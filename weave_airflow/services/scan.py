@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from airflow.models.dagrun import DagRun
 from airflow.models.xcom import XComModel
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FAMILIES
@@ -26,9 +26,10 @@ from weave_airflow.protocol import (
     Shard,
     SnapshotPage,
 )
+from weave_airflow.sealing import new_key
 from weave_airflow.services import alerts
 from weave_airflow.settings import settings
-from weave_airflow.store import findings, parses, retention
+from weave_airflow.store import findings, parses, retention, tables
 
 PAGE_SIZE = 100
 # With a hundred runs of measurements, one DAG takes megabytes of the API server's memory.
@@ -40,7 +41,16 @@ MOST_SHARDS = 256
 def plan(session: Session) -> Plan:
     now = datetime.now(UTC)
     dags = len(list_dag_ids(session, now))
-    return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS), dags)
+    return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS))
+
+
+def seal_key(session: Session) -> str:
+    """Made when it is first needed. It is kept where neither Airflow's API nor another DAG's task can read it."""
+    held = select(tables.state.c.seal_key)
+    if (key := session.scalar(held)) is None:
+        session.execute(update(tables.state).where(tables.state.c.seal_key.is_(None)).values(seal_key=new_key()))
+        key = session.scalar(held.with_for_update())
+    return str(key)
 
 
 def snapshot_page(

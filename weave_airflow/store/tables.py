@@ -4,7 +4,7 @@ from airflow.models.base import StringID
 from airflow.utils.sqlalchemy import UtcDateTime
 from sqlalchemy import JSON, Boolean, Column, Index, Integer, MetaData, String, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
 
@@ -16,6 +16,8 @@ state = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("installed_at", UtcDateTime, nullable=False),
+    # Seals what a scan puts in XCom. Null until the first scan.
+    Column("seal_key", String(64)),
 )
 
 outcome = Table(
