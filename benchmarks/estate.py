@@ -14,7 +14,8 @@ from tests.support.deployment import Deployment
 from tests.support.homes import new_home
 from tests.support.servers import Postgres
 from weave_airflow.demo.local_airflow import LocalAirflow
-from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Sketch, Spread, TableState
+from weave_airflow.analysis.binning import Quantiles, binned
+from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Spread, TableState
 from weave_airflow.policy import dag_policy
 from weave_airflow.store import measurements
 
@@ -104,9 +105,9 @@ class Estate:
 
     def add_measurements(self) -> None:
         """One for every SQL task in every run. As in a real store, the last four have sketches."""
-        now, values = datetime.now(UTC), tuple(n / 7 for n in range(101))
+        now, sketch = datetime.now(UTC), binned(Quantiles(1000, tuple(n / 7 for n in range(321))))
         counts = Counts(1000, tuple(ColumnCount(name, kind, 0, kind == "numeric") for name, kind in COLUMNS.items()))
-        spread = Spread(1000, {column.name: Sketch(1000, values) for column in counts.columns if column.decimal})
+        spread = Spread(1000, {column.name: sketch for column in counts.columns if column.decimal})
         measured = Measurement((TableState("0" * 16, "mart.t", now, now, counts, spread, spread),))
         row = measurements._row(measurements.Taken("", "", "", "", -1, now, measured))
         self.execute(

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from weave_airflow.analysis.spread import grid, points_for
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles, binned, grid, points_for
 
 
 def finite(values):
@@ -25,4 +24,5 @@ def exact_psi(before, after):
 
 def exact_sketch(values, columns=1):
     values = finite(values)
-    return Sketch(len(values), tuple(np.quantile(values, grid(points_for(columns)), method="inverted_cdf").tolist()))
+    picked = np.quantile(values, grid(points_for(columns)), method="inverted_cdf")
+    return binned(Quantiles(len(values), tuple(picked.tolist())))

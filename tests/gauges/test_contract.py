@@ -51,7 +51,8 @@ def test_a_small_table_is_sketched_from_every_value(site, count):
     assert spread.seconds > 0
     for name, sketch in spread.sketches.items():
         expected = exact_sketch(frame[name])
-        assert (sketch.count, sketch.values) == (expected.count, pytest.approx(expected.values, rel=1e-6))
+        assert sketch == expected
+        assert bool(sketch.edges) == (sketch.count >= 50)
     assert site.before().sketches == spread.sketches
 
 
@@ -124,12 +125,12 @@ def test_names_with_quotes_spaces_percent_signs_and_accents_work(site):
 
 
 def test_a_table_of_a_thousand_columns_works(site):
-    rows = [[None if column % 4 == row else column + row / 4 for column in range(1000)] for row in range(3)]
+    rows = [[None if column % 64 == row else column + row / 4 for column in range(1000)] for row in range(52)]
     site.fill({f"c{column}": "real" for column in range(1000)}, rows)
     frame, (counts, spread) = pd.DataFrame(rows), site.after()
     assert [column.nulls for column in counts.columns] == frame.isna().sum().tolist()
     if site.kind != "portable":
-        assert [sketch.values[-1] for sketch in spread.sketches.values()] == frame.max().tolist()
+        assert list(spread.sketches.values()) == [exact_sketch(frame[column], 1000) for column in frame]
 
 
 @on(*SKETCHING)

@@ -4,12 +4,12 @@ import itertools
 import json
 import threading
 
-import numpy as np
 import pytest
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import Connection
 
 from tests.gauges.conftest import on
+from tests.gauges.exact import exact_sketch
 from weave_airflow.analysis.spread import deciles
 from weave_airflow.model.measurement import Spread
 from weave_airflow.model.tables import Table
@@ -28,7 +28,7 @@ def small_samples(monkeypatch):
 
 def assert_sampled_evenly(sketch, rows):
     assert sketch.count == pytest.approx(2000, rel=0.1)
-    assert np.median(sketch.values) == pytest.approx(rows / 2, rel=0.1)
+    assert deciles(sketch)[4] == pytest.approx(rows / 2, rel=0.1)
 
 
 @on("postgres", "mysql")
@@ -62,17 +62,14 @@ def test_a_table_whose_row_ids_are_its_own_is_sampled_evenly(site, table, small_
 
 @on("sqlite")
 def test_an_untyped_sqlite_column_goes_by_what_it_holds(site):
-    site.fill({"price": "decimal(8,2)"}, [[1.5], [2]], "source")
+    site.fill({"price": "decimal(8,2)"}, [[1.5], [2]] * 30, "source")
     site.run(
         "CREATE TABLE t AS SELECT price, price * 1.5 AS more, 1 + 1 AS whole, 'a' || 'b' AS words FROM source",
         "INSERT INTO t VALUES ('n/a', NULL, 3, 'c')",
     )
     counts, spread = site.after()
     assert [column.decimal for column in counts.columns] == [True, True, False, False]
-    assert {name: set(sketch.values) for name, sketch in spread.sketches.items()} == {
-        "price": {1.5, 2},
-        "more": {2.25, 3},
-    }
+    assert spread.sketches == {"price": exact_sketch([1.5, 2] * 30), "more": exact_sketch([2.25, 3] * 30)}
     assert site.before().sketches == spread.sketches
 
 
@@ -80,10 +77,10 @@ def test_an_untyped_sqlite_column_goes_by_what_it_holds(site):
 def test_postgres_domains_and_free_numerics_are_decimal_and_arrays_and_negative_scales_are_not(site):
     site.run("CREATE DOMAIN amount AS numeric(9,2)", "CREATE DOMAIN price AS amount")
     types = {"a": "price", "b": "numeric", "c": "numeric(5,-2)", "d": "float8[]", "e": "json"}
-    site.fill(types, [[1.5, "1e-400", 100, "{1}", "{}"], [2.5, "1e400", 100, "{1}", "{}"]])
+    site.fill(types, [[1.5, "1e-400", 100, "{1}", "{}"], [2.5, "1e400", 100, "{1}", "{}"]] * 50)
     counts, spread = site.after()
     assert [column.decimal for column in counts.columns] == [True, True, False, False, False]
-    assert {name: set(sketch.values) for name, sketch in spread.sketches.items()} == {"a": {1.5, 2.5}, "b": {0}}
+    assert spread.sketches == {"a": exact_sketch([1.5, 2.5] * 50), "b": exact_sketch([0] * 50)}
 
 
 @on("postgres")

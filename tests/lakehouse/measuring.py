@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from weave_airflow.analysis.spread import grid, points_for
+from tests.gauges.exact import exact_sketch
 from weave_airflow.warehouse.gauge import Budget
 from weave_airflow.warehouse.lakehouse.opening import compare, version_now
 
@@ -29,8 +29,4 @@ def nulls(counts):
 def assert_sketches(spread, data, names=("amount",)):
     assert (spread.rows, spread.gap, set(spread.sketches)) == (data.num_rows, None, set(names))
     for name in names:
-        values = data[name].to_pandas().astype(float).to_numpy()
-        finite = values[np.isfinite(values)]
-        assert spread.sketches[name].count == len(finite)
-        expected = np.quantile(finite, grid(points_for(len(names))), method="inverted_cdf")
-        np.testing.assert_allclose(spread.sketches[name].values, expected, rtol=1e-12)
+        assert spread.sketches[name] == exact_sketch(data[name].to_pandas().astype(float), len(names))

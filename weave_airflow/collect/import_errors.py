@@ -11,6 +11,16 @@ from airflow.sdk._shared.secrets_masker import redact
 from weave_airflow.model.definition import ImportFailure
 
 _RAISED = re.compile(r"^(?:[a-z_][\w.]*\.)?([A-Z]\w*(?::.*)?)$", re.MULTILINE)
+_HINTS = {
+    r"ModuleNotFoundError: No module named '([\w.]+)'": 'there is no module "{}"',
+    r"ImportError: cannot import name '(\w+)' from '([\w.]+)'": '"{1}" has no "{0}"',
+    r"NameError: name '(\w+)' is not defined": '"{}" is not defined',
+    r"AirflowDagCycleException": "its tasks wait for each other in a circle",
+    r"AirflowDagDuplicatedIdException: Ignoring DAG ([\w.-]+) ": 'another file also holds the DAG "{}"',
+    r"DuplicateTaskIdFound: Task id '([\w.-]+)'": 'it has two tasks named "{}"',
+    r"AirflowTaskTimeout": "it took longer than [core] dagbag_import_timeout",
+    r"TypeError: [\w.]+\(\) got an unexpected keyword argument '(\w+)'": 'there is no argument "{}"',
+}
 
 
 def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
@@ -22,7 +32,18 @@ def explain(file: Path, root: Path, traceback: str) -> ImportFailure:
         int(line) for name, line in re.findall(r'File "([^"]+)", line (\d+)', traceback) if name.endswith(str(file))
     ]
     text = str(redact(errors[-1][0]))[:300]
-    return ImportFailure(str(file), text, lines[-1] if lines else None, next(filter(None, remedies), None))
+    kind = found[0] if (found := re.match(r"[A-Z]\w{0,80}(?=:|$)", text)) else "an error"
+    return ImportFailure(
+        str(file), text, lines[-1] if lines else None, next(filter(None, remedies), None), kind, _hint(text)
+    )
+
+
+def _hint(text: str) -> str | None:
+    """An error's text may quote a secret, so only a name that Python itself put there is taken from it."""
+    for pattern, sentence in _HINTS.items():
+        if found := re.match(pattern, text):
+            return sentence.format(*found.groups())
+    return None
 
 
 def _raised(traceback: str) -> tuple[str, str]:

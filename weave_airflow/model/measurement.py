@@ -18,11 +18,14 @@ RESTRICTED = "is restricted by row access rules, so it is not measured"
 
 @dataclass(frozen=True, slots=True)
 class Sketch:
-    """A decimal column's finite values at the fractions that `analysis.spread.grid(len(values))` gives."""
+    """How many of a decimal column's finite values lie between rounded edges. It holds no row's value."""
 
-    # How many values they were picked from: all, or a sample.
+    # How many values were counted: all, or a sample.
     count: int
-    values: tuple[float, ...]
+    # There are none where the values are too few to hide among each other.
+    edges: tuple[float, ...] = ()
+    # One more than the edges. A bin takes in its upper edge, and the first and last are open-ended.
+    counts: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,9 @@ def judge(dag: Dag, context: Context) -> Verdict:
     evidence = {"file": failure.file, "line": failure.line}
     if failure.remedy:
         return Unchecked(failure.remedy, evidence=evidence)
-    return Problem(f"It does not import: {failure.text.rstrip('.')}.", (failure.text,), evidence)
+    place = f" at line {failure.line}" if failure.line else ""
+    hint = f": {failure.hint}" if failure.hint else ""
+    return Problem(f"It does not import, with {failure.kind}{place}{hint}.", (failure.text,), evidence)
 
 
 RULE = DagRule(
@@ -19,7 +21,8 @@ RULE = DagRule(
     "held any is counted as one DAG, and shown to those who may read every DAG.",
     leaves_out="In `weave check`, a file that fails for want of a Variable, Connection, environment variable or "
     "package is unchecked, and the finding says how to supply it.",
-    advice="Mend the line that the finding names.",
+    advice="Mend the line that the finding names. The error's own text may hold a secret, so it is left to Airflow's "
+    "list of import errors.",
     applies=lambda dag: dag.import_failure is not None,
     judge=judge,
 )

@@ -1,12 +1,13 @@
 from collections.abc import Iterator
 
 from weave_airflow.analysis.baseline import PREDICTION_P
+from weave_airflow.analysis.binning import FEWEST_VALUES
 from weave_airflow.analysis.spread import deciles, shift
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, TOO_SLOW, Spread
 from weave_airflow.model.verdict import Problem, Unchecked
-from weave_airflow.model.wording import moment
+from weave_airflow.model.wording import moment, quoted
 
 LARGE_SHIFT = 0.25
 
@@ -20,19 +21,25 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
         return
     assert before is not None
     assert after is not None
-    columns = [column for column in after.sketches if column in before.sketches]
-    for column in columns:
-        moved = shift(before.sketches[column], after.sketches[column])
+    both = {name: (before.sketches[name], sketch) for name, sketch in after.sketches.items() if name in before.sketches}
+    compared = {name: pair for name, pair in both.items() if all(sketch.edges for sketch in pair)}
+    if hidden := [name for name in both if name not in compared]:
+        where = f'{quoted(hidden)} in "{table.label}"' if compared else f'"{table.label}"'
+        few = all(min(sketch.count for sketch in both[name]) < FEWEST_VALUES for name in hidden)
+        why = f"held under {FEWEST_VALUES} values, too few to compare without showing them"
+        yield Unchecked(f"{where} {why if few else 'was not sketched'}")
+    for column, (old, new) in compared.items():
+        moved = shift(old, new)
         if moved.score >= LARGE_SHIFT:
-            medians = [s.sketches[column].values[len(s.sketches[column].values) // 2] for s in (before, after)]
+            drawn = {"before": deciles(old), "after": deciles(new)}
+            medians = [values[len(values) // 2] for values in drawn.values()]
             text = (
                 f'The values of "{column}" in "{table.label}" are spread unlike before the run that ended on '
                 f"{moment(table.latest.run.ended_at)}: the shift score is {moved.score:.2f}, where {LARGE_SHIFT} is a "
-                f"large change. Their median went from {medians[0]:,.6g} to {medians[1]:,.6g}."
+                f"large change. Their median went from about {medians[0]:,.10g} to about {medians[1]:,.10g}."
             )
-            by_chance = moved.chance > PREDICTION_P / len(columns)
+            by_chance = moved.chance > PREDICTION_P / len(compared)
             ordinary = "with so few rows, chance could explain it" if by_chance else None
-            drawn = {"before": deciles(before.sketches[column]), "after": deciles(after.sketches[column])}
             yield table.problem(text, {"column": column, "score": round(moved.score, 4), **drawn}, ordinary)
 
 
@@ -64,8 +71,8 @@ RULE = TaskRule(
     "reported. An earlier version that was empty is passed over for the last one that held rows. Confidence is low "
     "where a chi-squared test (p = 0.002, shared among the columns) says that chance could explain it.",
     leaves_out="Whole-number columns, which are mostly codes; NULL, NaN and infinities; a column with no values in one "
-    "of the two versions. It is unchecked where the table was filled for the first time, held over 5,000,000 rows, "
-    "took over 10 seconds to compare, or no longer keeps its earlier version.",
+    "of the two versions. It is unchecked where a column held under 50 values, which are too few to hide among each "
+    "other, and where the table was filled for the first time, held over 5,000,000 rows, took over 10 seconds to compare, or no longer keeps its earlier version.",
     advice="Look for a change of unit, currency or filter in the task's input.",
     applies=writes_data,
     judge=each_table(judge),

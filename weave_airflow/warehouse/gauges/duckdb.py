@@ -12,8 +12,7 @@ import duckdb
 from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
 from airflow.sdk import Connection
 
-from weave_airflow.analysis.spread import grid
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles, grid
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.engine import LOCKED, NOT_A_TABLE, Field, Layout, quoted
@@ -68,9 +67,9 @@ class DuckDbEngine:
                 raise UnmeasuredError(NOT_A_TABLE)
         return None
 
-    def sketches(
+    def quantiles(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
-    ) -> dict[str, Sketch]:
+    ) -> dict[str, Quantiles]:
         columns = ", ".join(f'{field.sql}::DOUBLE AS "{place}"' for place, field in enumerate(fields))
         sample = f"SELECT {columns} FROM {layout.sql}"
         if share < 1:
@@ -82,7 +81,7 @@ class DuckDbEngine:
                 sample += f" WHERE hash(rowid - {first or 0})"
             sample += f" < {int(share * 2**64)}::UBIGINT"
         query = _SKETCH.format(sample=sample, fractions=list(grid(points)))
-        return {fields[int(k)].name: Sketch(count, tuple(values)) for k, count, values in self.rows(query, budget)}
+        return {fields[int(k)].name: Quantiles(count, tuple(values)) for k, count, values in self.rows(query, budget)}
 
     def rows(self, query: str, budget: Budget, *parameters: str | int) -> list[Any]:
         finished = threading.Event()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.adapter import UnavailableError
 from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
@@ -71,9 +71,9 @@ class Engine(Protocol):
 
     def rows(self, query: str, budget: Budget) -> Sequence[Sequence[Any]]: ...
 
-    def sketches(
+    def quantiles(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
-    ) -> Mapping[str, Sketch]:
+    ) -> Mapping[str, Quantiles]:
         """From that share of the rows, picked one by one, and the same ones every time."""
 
     def close(self) -> None: ...

@@ -10,8 +10,7 @@ from typing import Any
 
 import mysql.connector
 
-from weave_airflow.analysis.spread import grid, ranks
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles, grid, ranks
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
 from weave_airflow.warehouse.gauges.engine import DENIED, LOCKED, MISSING, NOT_A_TABLE, Field, Layout, quoted
@@ -59,9 +58,9 @@ class MySqlEngine(MySql):
         fields = (Field(column, quoted(column, mark="`"), kind, bool(_DECIMAL.match(kind))) for column, kind in columns)
         return Layout(name, tuple(fields), float(found[0][1] or 0) if found else 0)
 
-    def sketches(
+    def quantiles(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
-    ) -> dict[str, Sketch]:
+    ) -> dict[str, Quantiles]:
         filled = " OR ".join(f"{field.sql} IS NOT NULL" for field in fields)
         query = _SKETCH.format(
             table=layout.sql,
@@ -75,7 +74,7 @@ class MySqlEngine(MySql):
         for place, count, rank, value in self.rows(query, budget):
             found[place, count][rank] = float(value)
         return {
-            fields[place].name: Sketch(count, tuple(values[rank] for rank in ranks(count, points)))
+            fields[place].name: Quantiles(count, tuple(values[rank] for rank in ranks(count, points)))
             for (place, count), values in found.items()
         }
 

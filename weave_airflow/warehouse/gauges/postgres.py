@@ -10,8 +10,7 @@ from collections.abc import Sequence
 import psycopg
 from psycopg import pq, sql
 
-from weave_airflow.analysis.spread import grid
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles, grid
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.adapter import LOCK_SECONDS
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
@@ -97,21 +96,21 @@ class PostgresEngine(Postgres):
         [[workers]] = self.rows(f"SHOW {_WORKERS}", budget)
         self._settings = self._settings | {_WORKERS: max(int(workers) - 1, 0)}
 
-    def sketches(
+    def quantiles(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
-    ) -> dict[str, Sketch]:
+    ) -> dict[str, Quantiles]:
         sample = f" TABLESAMPLE BERNOULLI ({share * 100}) REPEATABLE (1)" if share < 1 else ""
         # A filter on every value is slow. A sketch holds both extremes, so it shows whether one is needed.
-        found = self._sketches(layout.sql + sample, fields, points, budget, "")
+        found = self._quantiles(layout.sql + sample, fields, points, budget, "")
         if spoilt := [f for f in fields if f.name in found and not all(map(math.isfinite, found[f.name].values))]:
             for field in spoilt:
                 del found[field.name]
-            found |= self._sketches(layout.sql + sample, spoilt, points, budget, FINITE)
+            found |= self._quantiles(layout.sql + sample, spoilt, points, budget, FINITE)
         return found
 
-    def _sketches(
+    def _quantiles(
         self, source: str, fields: Sequence[Field], points: int, budget: Budget, condition: str
-    ) -> dict[str, Sketch]:
+    ) -> dict[str, Quantiles]:
         quantiles = "percentile_disc('{" + ",".join(map(repr, grid(points))) + "}'::float8[])"
         results = []
         for field in fields:
@@ -119,7 +118,7 @@ class PostgresEngine(Postgres):
             results += [f"count({field.sql}){only}", f"{quantiles} WITHIN GROUP (ORDER BY {field.sql}){only}"]
         [row] = self.rows(f"SELECT {', '.join(results)} FROM {source}", budget)
         return {
-            field.name: Sketch(int(count), tuple(map(float, values.strip("{}").split(","))))
+            field.name: Quantiles(int(count), tuple(map(float, values.strip("{}").split(","))))
             for field, count, values in zip(fields, row[::2], row[1::2], strict=True)
             if values
         }

@@ -6,7 +6,8 @@ import math
 import time
 from collections.abc import Sequence
 
-from weave_airflow.analysis.spread import SAMPLE_ROWS, compact, points_for
+from weave_airflow.analysis.binning import Quantiles, binned, points_for
+from weave_airflow.analysis.spread import SAMPLE_ROWS
 from weave_airflow.model.measurement import (
     MOST_SPREAD_ROWS,
     MOST_SPREAD_SECONDS,
@@ -43,17 +44,17 @@ def spread(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, b
 
 def _sketches(engine: Engine, layout: Layout, fields: Sequence[Field], rows: int, budget: Budget) -> dict[str, Sketch]:
     points = points_for(len(fields))
-    sketches: dict[str, Sketch] = {}
+    picked: dict[str, Quantiles] = {}
     waiting = {0: list(fields)}
     while waiting:
         density = min(waiting)
         group, share = waiting.pop(density), min(1.0, SAMPLE_ROWS * _DENSER**density / rows)
         for start in range(0, len(group), _COLUMNS_A_QUERY):
-            sketches |= engine.sketches(layout, group[start : start + _COLUMNS_A_QUERY], share, points, budget)
+            picked |= engine.quantiles(layout, group[start : start + _COLUMNS_A_QUERY], share, points, budget)
         for field in group if share < 1 else ():
-            found = sketches[field.name].count if field.name in sketches else 0
+            found = picked[field.name].count if field.name in picked else 0
             if found < SAMPLE_ROWS / 2:
                 steps = math.ceil(math.log(SAMPLE_ROWS / 2 / max(found, 1), _DENSER))
                 every_row = math.ceil(math.log(rows / SAMPLE_ROWS, _DENSER) + 1e-9)
                 waiting.setdefault(min(density + steps, every_row), []).append(field)
-    return {field.name: compact(sketches[field.name]) for field in fields if field.name in sketches}
+    return {field.name: binned(picked[field.name]) for field in fields if field.name in picked}

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from weave_airflow.analysis.spread import ranks
-from weave_airflow.model.measurement import Sketch
+from weave_airflow.analysis.binning import Quantiles, ranks
 from weave_airflow.model.tables import Table
 from weave_airflow.warehouse.adapter import UnavailableError
 from weave_airflow.warehouse.gauge import OUT_OF_TIME, Budget, UnmeasuredError
@@ -46,9 +45,9 @@ class SqliteEngine(Sqlite):
         fields = tuple(Field(name, quoted(name), kind, _decimal(name, kind)) for name, kind in columns)
         return Layout(quoted("main", table.name), fields, self._estimate(table, budget))
 
-    def sketches(
+    def quantiles(
         self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
-    ) -> dict[str, Sketch]:
+    ) -> dict[str, Quantiles]:
         # The sample is in the temporary database, which is memory, so the file is scanned and locked once.
         self.rows("DROP TABLE IF EXISTS temp.sample", budget)
         self.rows(f"CREATE TEMP TABLE sample AS {self._sample(layout, fields, share, budget)}", budget)
@@ -60,7 +59,7 @@ class SqliteEngine(Sqlite):
                 wanted = ranks(count, points)
                 ranked = f"SELECT row_number() OVER (ORDER BY v) AS r, v FROM ({values})"
                 found = dict(self.rows(f"SELECT * FROM ({ranked}) WHERE r IN ({','.join(map(str, wanted))})", budget))
-                sketches[field.name] = Sketch(count, tuple(float(found[rank]) for rank in wanted))
+                sketches[field.name] = Quantiles(count, tuple(float(found[rank]) for rank in wanted))
         return sketches
 
     def rows(self, query: str, budget: Budget, *parameters: str) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Exact sketches of a version's decimal columns.
+"""Sketches of a version's decimal columns, from every value.
 
 No sample is drawn. Files have random names and are read in no fixed order, so a sample by position would differ
 between two reads of the same data, and one by a hash of the values would take or leave all copies of a row together.
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weave_airflow.analysis.spread import points_for, ranks
+from weave_airflow.analysis.binning import Quantiles, binned, points_for, ranks
 from weave_airflow.model.measurement import Sketch
 from weave_airflow.warehouse.gauge import Budget
 from weave_airflow.warehouse.lakehouse.ranking import values_at
@@ -45,5 +45,5 @@ def _sketch_together(
         budget.left()
         if count:
             picked = values_at(column[:count], np.array(ranks(count, points)) - 1)
-            sketches[name] = Sketch(count, tuple(picked.tolist()))
+            sketches[name] = binned(Quantiles(count, tuple(picked.tolist())))
     return sketches
