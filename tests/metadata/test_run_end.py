@@ -8,7 +8,7 @@ from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import delete, select, update
 
 from weave_airflow.model.message import Message, MessageKind
-from weave_airflow.protocol import Publication
+from weave_airflow.protocol import Publication, handshake_key
 from weave_airflow.services import reports, scan
 from weave_airflow.services.inbox import inbox
 from weave_airflow.services.reports import NotFoundError, Reader
@@ -165,10 +165,9 @@ def test_a_scan_resolves_the_findings_of_a_deleted_dag_and_empties_abandoned_xco
     deployment.end_run("sales", "failed")
     for state, fields in (("failed", {}), ("running", {"end_date": None})):
         run_id, _ = deployment.run("weave", state, **fields)
-        number = session.scalar(select(DagRun.id).where(DagRun.run_id == run_id))
-        where = {"dag_id": "weave", "run_id": run_id, "dag_run_id": number, "task_id": "load", "map_index": 0}
-        deployment.insert(XComModel, **where, key="weave_findings", value=state)
+        for key in ("weave_findings", handshake_key("task", "nonce")):
+            deployment.xcom("weave", run_id, "load", key, state)
     session.execute(delete(DagModel).where(DagModel.dag_id == "sales"))
     scan.publish(session, Publication(datetime.now(UTC), ()))
     assert None not in set(session.scalars(select(tables.finding.c.resolved_at)))
-    assert list(session.scalars(select(XComModel.value))) == ["running"]
+    assert list(session.scalars(select(XComModel.value))) == ["running", "running"]

@@ -17,13 +17,16 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 from airflow.serialization.serialized_objects import DagSerialization
 from pydantic import TypeAdapter
-from sqlalchemy import insert, select
+from sqlalchemy import insert
 
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.protocol import MEASUREMENT_XCOM_KEY, Publication
 from weave_airflow.services import scan
 from weave_airflow.services.local_scan import judge_deployment
 from weave_airflow.services.run_end import evaluate_run
+
+# Airflow 3.4 renames the column.
+MAP_INDEX = TaskInstance.map_index.expression.name
 
 
 class Deployment:
@@ -36,6 +39,9 @@ class Deployment:
         key = self.session.execute(insert(model.__table__).values(**values)).inserted_primary_key
         self.session.commit()
         return key[0]
+
+    def table(self, name):
+        return DagRun.metadata.tables[name]
 
     def dag(self, dag_id, tasks=("load", "tidy"), owners="airflow", is_stale=False):
         with DAG(dag_id) as dag:
@@ -70,7 +76,7 @@ class Deployment:
         self.insert(DagRun, dag_id=dag_id, run_id=run_id, state=state, **fields)
         for index, (task_id, task_state, seconds) in enumerate([("load", state, 10)] if tasks is None else tasks):
             ended = None if seconds is None else end - timedelta(seconds=30)
-            where = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": index}
+            where = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, MAP_INDEX: index}
             self.insert(
                 TaskInstance,
                 **where,
@@ -91,10 +97,13 @@ class Deployment:
 
     def measured(self, dag_id, run_id, task_id, measurement, map_index=0):
         """As the task's hook leaves it in XCom."""
-        number = self.session.scalar(select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.run_id == run_id))
         text = measurement if isinstance(measurement, str) else TypeAdapter(Measurement).dump_json(measurement).decode()
-        where = {"dag_id": dag_id, "run_id": run_id, "dag_run_id": number, "task_id": task_id, "map_index": map_index}
-        self.insert(XComModel, **where, key=MEASUREMENT_XCOM_KEY, value=text)
+        self.xcom(dag_id, run_id, task_id, MEASUREMENT_XCOM_KEY, text, map_index)
+
+    def xcom(self, dag_id, run_id, task_id, key, value, map_index=0):
+        where = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
+        XComModel.set(key, value, **where, serialize=False, session=self.session)
+        self.session.commit()
 
     def audit(self, event, at, body, **where):
         self.insert(Log, event=event, dttm=at, extra=json.dumps(body), **where)

@@ -1,4 +1,4 @@
-"""Airflow's real metadata database, made by `airflow db migrate`, on SQLite and on PostgreSQL."""
+"""Airflow's real metadata database, made by `airflow db migrate`, on SQLite, PostgreSQL and MariaDB."""
 
 import shutil
 
@@ -24,16 +24,26 @@ def migrated_postgres(postgres, tmp_path_factory):
     return name
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(scope="session")
+def migrated_mariadb(mariadb, tmp_path_factory):
+    name = mariadb.new_database()
+    config = {"database": {"sql_alchemy_conn": mariadb.url(name)}}
+    new_home(tmp_path_factory.mktemp("mariadb"), config).run("db", "migrate")
+    return name
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
 def engine(request, tmp_path):
     if request.param == "sqlite":
         url = f"sqlite:///{shutil.copy(request.getfixturevalue('migrated_sqlite'), tmp_path)}"
     else:
-        postgres = request.getfixturevalue("postgres")
-        name = postgres.new_database(request.getfixturevalue("migrated_postgres"))
-        request.addfinalizer(lambda: postgres.drop_database(name))  # noqa: PT021
-        url = postgres.url(name)
-    engine = create_engine(url)
+        kind = request.param.removesuffix("ql")
+        server = request.getfixturevalue(kind)
+        name = server.new_database(request.getfixturevalue(f"migrated_{kind}"))
+        request.addfinalizer(lambda: server.drop_database(name))  # noqa: PT021
+        url = server.url(name)
+    # Airflow sets the same level on MySQL.
+    engine = create_engine(url, **({"isolation_level": "READ COMMITTED"} if request.param == "mariadb" else {}))
     yield engine
     engine.dispose()
 

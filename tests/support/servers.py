@@ -101,6 +101,7 @@ class MariaDB:
         self._folder, user = server_folder("weave-mariadb-")
         self.port = free_port()
         options = ["--no-defaults", f"--datadir={self._folder / 'data'}", "--innodb-log-file-size=8M"]
+        options += ["--innodb-file-per-table=0", "--innodb-flush-log-at-trx-commit=0", "--debug-no-sync"]
         quietly = {"user": user, "cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         subprocess.run([install, *options, "--auth-root-authentication-method=normal"], check=True, **quietly)
         address = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={self._folder / 'socket'}"]
@@ -123,11 +124,26 @@ class MariaDB:
             host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True
         )
 
-    def new_database(self):
+    def url(self, database):
+        return f"mysql+pymysql://root@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, template=None):
         name = f"db_{uuid.uuid4().hex[:12]}"
-        with self.connect() as connection:
-            connection.cursor().execute(f"CREATE DATABASE {name}")
+        with self.connect() as connection, connection.cursor(buffered=True) as cursor:
+            cursor.execute(f"CREATE DATABASE {name} CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci")
+            if template:
+                cursor.execute(f"USE {name}")
+                cursor.execute("SET foreign_key_checks = 0")
+                cursor.execute(f"SHOW TABLES FROM {template}")
+                for (table,) in cursor.fetchall():
+                    cursor.execute(f"SHOW CREATE TABLE {template}.`{table}`")
+                    cursor.execute(cursor.fetchone()[1])
+                    cursor.execute(f"INSERT INTO `{table}` SELECT * FROM {template}.`{table}`")
         return name
+
+    def drop_database(self, name):
+        with self.connect() as connection:
+            connection.cursor().execute(f"DROP DATABASE {name}")
 
 
 @contextmanager

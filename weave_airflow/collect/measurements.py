@@ -10,9 +10,10 @@ from typing import Any
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from pydantic import TypeAdapter
-from sqlalchemy import String, Subquery, and_, bindparam, cast, delete, select
+from sqlalchemy import String, Subquery, and_, cast, select
 from sqlalchemy.orm import Session, aliased
 
+from weave_airflow.collect import xcom
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import TaskTables, is_named
 from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
@@ -27,25 +28,17 @@ _INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 def take_in(session: Session, dag_ids: Collection[str]) -> None:
     """Commits as it goes. XCom is the queue, so whatever a crash leaves there is taken next time."""
-    of_instance = and_(*(getattr(XComModel, key) == getattr(TaskInstance, key) for key in _INSTANCE))
-    waiting = (
-        select(TaskInstance.id, *(getattr(XComModel, key) for key in _INSTANCE), XComModel.timestamp, XComModel.value)
-        .join(TaskInstance, of_instance)
-        .where(XComModel.key == MEASUREMENT_XCOM_KEY, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success")
-    )
-    xcom = XComModel.metadata.tables["xcom"]
-    remove = delete(xcom).where(
-        xcom.c.key == MEASUREMENT_XCOM_KEY, *(xcom.c[k] == bindparam(f"its_{k}") for k in _INSTANCE)
+    waiting = xcom.entries().where(
+        XComModel.key == MEASUREMENT_XCOM_KEY, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success"
     )
     while session.execute(waiting.with_only_columns(TaskInstance.id).limit(1)).first():
         take_turn(session)
         if rows := session.execute(waiting.order_by(XComModel.timestamp).limit(_BATCH)).all():
             reader = TypeAdapter(Measurement)
             measurements.save(session, [_taken(row, reader) for row in rows])
-            session.connection().execute(
-                remove, [{f"its_{key}": getattr(row, key) for key in _INSTANCE} for row in rows]
-            )
+            xcom.remove(session, rows)
         session.commit()
+        xcom.purge(rows)
 
 
 def _taken(row: Any, reader: TypeAdapter[Measurement]) -> measurements.Taken:

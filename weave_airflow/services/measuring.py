@@ -21,6 +21,7 @@ from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Table, TaskTables, is_named
 from weave_airflow.protocol import MEASUREMENT_XCOM_KEY
 from weave_airflow.services.reading import Reading
+from weave_airflow.services.task_memory import TaskMemory
 from weave_airflow.settings import settings
 from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.gauge import Budget, Gauge, UnmeasuredError
@@ -31,7 +32,6 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
 T = TypeVar("T")
-_STATE_KEY = "weave.before"
 MOST_TABLES = 100
 # The parser cannot be stopped, so it is given about a third of what it could read in the time.
 _CHARACTERS_A_SECOND = 30_000
@@ -39,8 +39,6 @@ _CHARACTERS_A_SECOND = 30_000
 
 @dataclass(frozen=True, slots=True)
 class _Before:
-    """Kept in the task's state store, which lasts across a deferral and across retries."""
-
     started_at: datetime
     try_number: int
     seconds: float = 0.0
@@ -57,7 +55,7 @@ class _Target:
 
 class Measuring:
     def __init__(self, context: Context, started: float) -> None:
-        self._ti, self._state = context["ti"], context["task_state_store"]
+        self._ti, self._memory = context["ti"], TaskMemory(context)
         self._started = started
         self._config = settings()
         self._may_parse = self._config.measure_seconds * _CHARACTERS_A_SECOND
@@ -67,6 +65,8 @@ class Measuring:
             # A retry would see what the failed try left, and a resumed task what it has written already.
             if held.try_number != self._ti.try_number:
                 self._hold(replace(held, try_number=self._ti.try_number, seconds=self._spent()))
+            return
+        if self._memory.may_have_lost:
             return
         found = _Before(datetime.now(UTC), self._ti.try_number)
         # Half, so that there is time left to count afterwards.
@@ -109,7 +109,7 @@ class Measuring:
         states = [self._state_of(target.table, partial(of_warehouse, target), found) for target in targets]
         states += [self._state_of(_table(uri), partial(of_lakehouse, uri), found) for uri in lakehouses]
         if held:
-            self._state.delete(_STATE_KEY)
+            self._memory.forget()
         measurement = Measurement(tuple(states), found.seconds + self._spent(), seen, gap)
         self._ti.xcom_push(MEASUREMENT_XCOM_KEY, TypeAdapter(Measurement).dump_json(measurement).decode())
 
@@ -163,11 +163,11 @@ class Measuring:
         return replace(state, counts=result[0], after=result[1], before=result[2])
 
     def _held(self) -> _Before | None:
-        text = self._state.get(_STATE_KEY)
-        return TypeAdapter(_Before).validate_json(text) if isinstance(text, str) else None
+        text = self._memory.get()
+        return TypeAdapter(_Before).validate_json(text) if text else None
 
     def _hold(self, found: _Before) -> None:
-        self._state.set(_STATE_KEY, TypeAdapter(_Before).dump_json(found).decode())
+        self._memory.set(TypeAdapter(_Before).dump_json(found).decode())
 
     def _spent(self) -> float:
         return time.monotonic() - self._started

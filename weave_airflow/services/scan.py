@@ -8,16 +8,18 @@ from datetime import UTC, datetime
 
 from airflow.models.dagrun import DagRun
 from airflow.models.xcom import XComModel
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.engine import not_judged
+from weave_airflow.collect import xcom
 from weave_airflow.collect.definitions import read_definitions
 from weave_airflow.collect.deployment import list_dag_ids, snapshot
 from weave_airflow.model.finding import Outcome
 from weave_airflow.protocol import (
     FINDINGS_XCOM_KEY,
+    HANDSHAKE_XCOM_PREFIX,
     INDEX_XCOM_KEY,
     SCAN_DAG_ID,
     Failure,
@@ -89,10 +91,9 @@ def _failed_outcomes(
 
 
 def _empty_abandoned_xcom(session: Session) -> None:
-    """A scan that ended without publishing left its findings where any reader of the `weave` DAG can see them."""
+    """What a scan that died left behind. It is sealed, and of no more use."""
     ended = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.end_date.is_not(None))
-    session.execute(
-        delete(XComModel)
-        .where(XComModel.key.in_((FINDINGS_XCOM_KEY, INDEX_XCOM_KEY)), XComModel.dag_run_id.in_(ended))
-        .execution_options(synchronize_session=False)
-    )
+    ours = XComModel.key.in_((FINDINGS_XCOM_KEY, INDEX_XCOM_KEY)) | XComModel.key.startswith(HANDSHAKE_XCOM_PREFIX)
+    rows = session.execute(xcom.entries().where(ours, XComModel.dag_run_id.in_(ended))).all()
+    xcom.remove(session, rows)
+    xcom.purge(rows)
