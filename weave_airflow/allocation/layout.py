@@ -79,6 +79,14 @@ class Layout:
                 yield Misfit(f'{text} "{other.name}", which is {other.type}.', side, one.name)
         if self.allocation.append and Side.RESULT in self.shapes:
             yield from self._unappendable()
+        elif Side.RESULT in self.shapes and not find(STATUS, self.shapes[Side.RESULT]):
+            yield Misfit(self.not_its_own(), Side.RESULT, STATUS)
+
+    def not_its_own(self) -> str:
+        return (
+            f'Its result table "{self.allocation.tables[Side.RESULT]}" has other columns than the result, and Weave '
+            "changes only a table that is as Weave made it. Check the name, or drop the table yourself."
+        )
 
     def untyped(self) -> list[str]:
         """The columns that must hold numbers, and whose types do not say whether they do."""

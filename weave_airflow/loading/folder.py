@@ -8,11 +8,13 @@ from fnmatch import fnmatchcase
 
 # Where files wait inside the target until all have been copied. No file key reaches it.
 WAITING_ROOM = ".weave-incoming"
+# Where loads of a folder in object storage claim their turn.
+CLAIMS = ".weave-turns"
 
 
 def stays_inside(name: str) -> bool:
     parts = name.split("/")
-    return not ({"", ".", ".."} & set(parts) or "\\" in name or "\0" in name or parts[0] == WAITING_ROOM)
+    return not ({"", ".", ".."} & set(parts) or "\\" in name or "\0" in name or parts[0] in (WAITING_ROOM, CLAIMS))
 
 
 def folders_above(name: str) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from weave_airflow.analysis.sql.identifiers import TableName, quote
 from weave_airflow.loading.terms import InvalidLoadError
@@ -12,6 +12,8 @@ from weave_airflow.model.wording import quoted
 
 # The bookmark of a load that has none yet.
 BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
+# More than the hour that a local clock repeats in autumn.
+OVERLAP = timedelta(hours=2)
 # PostgreSQL's other types may have no equality (json), or one that misses changes (box, citext).
 _EXACT = ("smallint", "integer", "bigint", "numeric", "real", "double", "boolean", "date", "time", "uuid", "jsonb")
 

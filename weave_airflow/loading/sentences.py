@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from weave_airflow.loading.terms import waiver_for
-from weave_airflow.model.load import Breach, Change, LoadResult
+from weave_airflow.model.load import A_THIRD, Breach, Change, LoadResult
 from weave_airflow.model.wording import count, listed
 
 
@@ -20,14 +20,14 @@ def rejects(result: LoadResult) -> str:
 
 def over_limit(breach: Breach, result: LoadResult) -> str:
     share = 100 * breach.count / result.change.held
+    what = f"{breach.action} {breach.count:,} of {count(result.change.held, result.unit)}"
+    if breach.limit_percent == A_THIRD:
+        return f"{what} ({share:.3g}%, a third or more)"
     # With as many digits as it takes not to read as the limit itself.
     shown = next(
         (text for digits in range(3, 17) if float(text := f"{share:.{digits}g}") > breach.limit_percent), share
     )
-    return (
-        f"{breach.action} {breach.count:,} of {count(result.change.held, result.unit)} "
-        f"({shown}%, over the limit of {breach.limit_percent:g}%)"
-    )
+    return f"{what} ({shown}%, over the limit of {breach.limit_percent:g}%)"
 
 
 def refusal(result: LoadResult, task_id: str) -> str:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from weave_airflow.model.load import Breach, Change, LoadResult
+from weave_airflow.model.load import A_THIRD, Breach, Change, LoadResult
 
 WAIVER = "ignore_stability_threshold"
+_A_HANDFUL = 5
 
 
 class InvalidLoadError(Exception):
@@ -33,15 +34,22 @@ class Limits:
             raise ValueError(f"stability_min_rows must be a number, 0 or more, not {self.stability_min_rows!r}.")
 
     def breached_by(self, change: Change) -> tuple[Breach, ...]:
-        if change.held < self.stability_min_rows:
-            return ()
         deletes, updates = self.max_delete_percent, self.max_update_percent
+        if change.held < self.stability_min_rows:
+            # A small table may change much in a day. An empty or half-written source must still not empty it.
+            deletes, updates = None if deletes is None or change.held <= _A_HANDFUL else max(deletes, A_THIRD), None
         limits = (
             *(() if deletes is None else (Breach("delete", change.deletes, deletes),)),
             *(() if updates is None else (Breach("update", change.updates, updates),)),
         )
-        # In floats, 7 rows of 1,000 are more than 0.7%.
-        return tuple(each for each in limits if each.count * 100 > Fraction(str(each.limit_percent)) * change.held)
+        return tuple(each for each in limits if _is_breached(each, change.held))
+
+
+def _is_breached(limit: Breach, held: int) -> bool:
+    if limit.limit_percent == A_THIRD:
+        return limit.count * 3 >= held
+    # In floats, 7 rows of 1,000 are more than 0.7%.
+    return limit.count * 100 > Fraction(str(limit.limit_percent)) * held
 
 
 def _is_number(value: object) -> bool:

@@ -46,6 +46,10 @@ class Change:
         return self.inserts + self.updates + self.deletes
 
 
+# The one limit that is breached when it is reached.
+A_THIRD = 100 / 3
+
+
 @dataclass(frozen=True, slots=True)
 class Breach:
     action: Literal["delete", "update"]

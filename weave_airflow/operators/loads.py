@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,7 +13,7 @@ from airflow.sdk.bases.decorator import determine_kwargs
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
 
 from weave_airflow.loading.folder import FileKey
-from weave_airflow.loading.keyed import BEGINNING, Keys
+from weave_airflow.loading.keyed import BEGINNING, OVERLAP, Keys
 from weave_airflow.loading.sentences import account
 from weave_airflow.loading.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
 from weave_airflow.model.load import LoadResult, Note, TaskOutcome
@@ -96,6 +97,8 @@ class KeyedLoadOperator(_LoadOperator):
         not_null: Sequence[str] = (),
         incremental: bool = False,
         deletes: str | Callable[..., Any] | None = None,
+        bookmark_column: str | None = None,
+        bookmark_overlap: timedelta = OVERLAP,
         max_delete_percent: float | None = 5,
         max_update_percent: float | None = 20,
         stability_min_rows: int = 1_000_000,
@@ -111,6 +114,12 @@ class KeyedLoadOperator(_LoadOperator):
             fault_tolerant=fault_tolerant,
             **kwargs,
         )
+        if not (isinstance(bookmark_overlap, timedelta) and bookmark_overlap >= timedelta(0)):
+            raise ValueError(f"bookmark_overlap must be a timedelta of zero or more, not {bookmark_overlap!r}.")
+        if bookmark_column is not None and not (incremental and isinstance(bookmark_column, str)):
+            raise ValueError("bookmark_column must be one column's name, and is for an incremental load.")
+        self.bookmark_column = bookmark_column
+        self.bookmark_overlap = bookmark_overlap
         self.conn_id = conn_id
         self.target_table = target_table
         self.declared_keys = Keys.declared(primary_key, unique_keys, not_null)
@@ -138,7 +147,13 @@ class KeyedLoadOperator(_LoadOperator):
 
         source, deletes = (partial(self._read, name, context) for name in ("source", "deletes"))
         declared = KeyedLoad(
-            self.target_table, self.declared_keys, source, self.incremental, None if self.deletes is None else deletes
+            self.target_table,
+            self.declared_keys,
+            source,
+            self.incremental,
+            None if self.deletes is None else deletes,
+            self.bookmark_column,
+            self.bookmark_overlap,
         )
         with ExitStack() as stack:
             try:

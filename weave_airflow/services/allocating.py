@@ -28,6 +28,7 @@ from weave_airflow.analysis.sql.identifiers import TableName, folded
 from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.analysis.sql.quoting import scrubbed
 from weave_airflow.model.allocation import Allocation, Role, Side
+from weave_airflow.warehouse.loads import results
 from weave_airflow.warehouse.writing import Writer
 
 # Of the sum of a floating-point column's magnitudes.
@@ -117,8 +118,8 @@ class _Run:
         if not in_place:
             db.run(insert)
         stored = {db.quote(sql.values[short].name): number for short, number in numbers.items()}
-        rows, allocated, *results = self._totals(written, stored, f"count(*), sum({validation.STATUS})")
-        for short, quoted, before, after in zip(numbers, stored, totals, results, strict=True):
+        rows, allocated, *shared = self._totals(written, stored, f"count(*), sum({validation.STATUS})")
+        for short, quoted, before, after in zip(numbers, stored, totals, shared, strict=True):
             # An uncopied source may have changed since. Its weights are of one sign, so the parts are as large.
             held = (written, quoted) if in_place else (SOURCE, short)
             self._tie_out(sql.values[short].name, numbers[short], before or 0, after or 0, *held)
@@ -219,22 +220,22 @@ class _Run:
 
     def _prepare_result(self) -> str:
         """Gives the empty table that the rows go into. Until the commit, no one else sees them."""
-        db, table = self._db, self._tables[Side.RESULT].sql
-        existing = self._layout.shapes.get(Side.RESULT)
-        # Outside a STRICT table, SQLite's ANY would turn "007" into 7.
-        typed = ((column.name, "" if column.type in (None, "ANY") else column.type) for column in self._layout.result())
-        columns = ", ".join(f"{db.quote(name)} {kind}" for name, kind in typed)
-        if existing and self._allocation.append:
+        db, table = self._db, self._tables[Side.RESULT]
+        existing, wanted = self._layout.shapes.get(Side.RESULT), self._layout.result()
+        if not existing:
+            results.create(db, table, wanted)
+        elif self._allocation.append:
+            columns = ", ".join(results.definitions(db, wanted))
             db.run(f"CREATE TEMP TABLE {STAGE} ({columns}){' ON COMMIT DROP' * (db.dialect == 'postgres')}")
             return STAGE
-        if existing and self._layout.fits(existing):
-            db.run(f"TRUNCATE {table}" if db.dialect == "postgres" else f"DELETE FROM {table}")
-            return table
-        if existing:
-            log.warning("%s has other columns than the result, so it is dropped and made anew.", table)
-            db.run(f"DROP TABLE {table}")
-        db.run(f"CREATE TABLE {table} ({columns})")
-        return table
+        elif self._layout.fits(existing):
+            db.run(f"TRUNCATE {table.sql}" if db.dialect == "postgres" else f"DELETE FROM {table.sql}")
+        elif results.is_as_weave_made_it(db, table, existing):
+            log.warning("%s has other columns than the result, so they are changed to fit.", table.sql)
+            results.reshape(db, table, existing, wanted)
+        else:
+            refuse([self._layout.not_its_own()])
+        return table.sql
 
     def _append(self, rows: int) -> None:
         db, table = self._db, self._tables[Side.RESULT].sql

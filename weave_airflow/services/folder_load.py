@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
+import uuid
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from weave_airflow.loading.folder import WAITING_ROOM, FileKey, folders_above, stays_inside
 from weave_airflow.loading.terms import Attempt, InvalidLoadError, Terms
-from weave_airflow.model.finding import stable_id
 from weave_airflow.model.load import Change, LoadResult
 from weave_airflow.model.wording import count, quoted
 from weave_airflow.warehouse.loads.folders import Folder
+from weave_airflow.warehouse.loads.turns import turn_at
 
 _UNSAFE, _NO_MATCH = "unsafe_path", "file_key_mismatch"
+# Once it is there, the change has passed its gates and all its files have been copied.
+_PLAN = f"{WAITING_ROOM}/plan"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,9 @@ class FolderLoad:
 def load(declared: FolderLoad, terms: Terms, attempt: Attempt) -> LoadResult:
     _validate(declared)
     source, target = declared.source, declared.target
-    with nullcontext() if terms.dry_run else target.locked():
+    with nullcontext(lambda: None) if terms.dry_run else turn_at(target) as confirm_turn:
+        if not terms.dry_run:
+            _finish(target, confirm_turn)
         staged, there = source.files(), target.files()
         rejected = {
             name: _UNSAFE if size is None or not stays_inside(name) else _NO_MATCH
@@ -54,7 +59,7 @@ def load(declared: FolderLoad, terms: Terms, attempt: Attempt) -> LoadResult:
         if rejected and not terms.dry_run:
             result = replace(result, rejects_in=_keep(declared, rejected, attempt))
         if result.applies:
-            _publish(declared, sorted(inserts | updates), sorted(deletes), attempt)
+            _publish(declared, sorted(inserts | updates), sorted(deletes), confirm_turn)
     return result
 
 
@@ -91,6 +96,7 @@ def _keep(declared: FolderLoad, rejected: Mapping[str, str], attempt: Attempt) -
     whose = {"dag_id": attempt.dag_id, "run_id": attempt.run_id, "task_id": attempt.task_id}
     whose |= {"map_index": str(attempt.map_index)} if attempt.map_index >= 0 else {}
     place = "/".join(f"{key}={quote(value, safe=':+')}" for key, value in whose.items())
+    declared.rejects.keep_as_private_as(declared.target, place.partition("/")[0])
     declared.rejects.delete_folder(place)
     declared.rejects.write(f"{place}/reasons.json", json.dumps(rejected, indent=2))
     for name, reason in rejected.items():
@@ -99,20 +105,31 @@ def _keep(declared: FolderLoad, rejected: Mapping[str, str], attempt: Attempt) -
     return f"{declared.rejects.label}/{place}"
 
 
-def _publish(declared: FolderLoad, writes: Sequence[str], deletes: Sequence[str], attempt: Attempt) -> None:
-    """Only the moves and deletes at the end can be left half done, and loading again finishes them."""
-    target = declared.target
-    # With the lock held, whatever waits there was left by a load that was killed. Without it, it may be another's.
-    own = stable_id(attempt.dag_id, attempt.task_id, attempt.run_id, str(attempt.map_index))
-    room = WAITING_ROOM if target.is_local else f"{WAITING_ROOM}/{own}"
-    target.delete_folder(room)
+def _publish(declared: FolderLoad, writes: Sequence[str], deletes: Sequence[str], confirm: Callable[[], None]) -> None:
+    target, mark = declared.target, uuid.uuid4().hex
     try:
-        # Numbered, so that no reader's glob finds them.
-        for number, name in enumerate(writes):
-            declared.source.copy(name, target, f"{room}/{number}")
-        for number, name in enumerate(writes):
-            target.move(f"{room}/{number}", name)
-        for name in deletes:
-            target.delete(name)
+        # Numbered, so that no reader's glob finds them. The mark keeps a load that has lost its turn out of the way.
+        waiting = {f"{mark}-{number}": name for number, name in enumerate(writes)}
+        for number, name in waiting.items():
+            declared.source.copy(name, target, f"{WAITING_ROOM}/{number}")
+        if writes or deletes:
+            confirm()
+            target.write(f"{_PLAN}.new", json.dumps({"moves": waiting, "deletes": deletes}))
+            target.move(f"{_PLAN}.new", _PLAN)
     finally:
-        target.delete_folder(room)
+        _finish(target, confirm)
+
+
+def _finish(target: Folder, confirm: Callable[[], None]) -> None:
+    """Carries out the plan in the target, whichever load left it, and clears away what waits without one."""
+    confirm()
+    if text := target.read(_PLAN):
+        plan, waiting = json.loads(text), set(target.names_in(WAITING_ROOM))
+        for number, name in plan["moves"].items():
+            if number in waiting and stays_inside(name):
+                confirm()
+                target.move(f"{WAITING_ROOM}/{number}", name)
+        for name in filter(stays_inside, plan["deletes"]):
+            confirm()
+            target.delete(name)
+    target.delete_folder(WAITING_ROOM)

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from weave_airflow.loading import changing, rejecting
-from weave_airflow.loading.keyed import BEGINNING, Keys, Layout, Target
+from weave_airflow.loading.keyed import BEGINNING, OVERLAP, Field, Keys, Layout, Target
 from weave_airflow.loading.terms import Attempt, InvalidLoadError, Terms
 from weave_airflow.loading.working_tables import CHANGES, GONE, REJECTED, STAGE, prepare_for_joins
 from weave_airflow.model.load import Change, LoadResult
 from weave_airflow.model.wording import count, quoted
 from weave_airflow.warehouse.loads import bookmarks, rejects, staging
 from weave_airflow.warehouse.loads.catalogue import describe
+from weave_airflow.warehouse.loads.progress import Progress
 from weave_airflow.warehouse.writing import Writer
 
 # From the bookmark to a query or a DataFrame.
@@ -31,12 +32,17 @@ class KeyedLoad:
     source: Source
     incremental: bool = False
     deletes: Source | None = None
+    bookmark_column: str | None = None
+    overlap: timedelta = OVERLAP
 
 
 def load(db: Writer, declared: KeyedLoad, terms: Terms, attempt: Attempt) -> LoadResult:
     target = _take(db, declared)
-    bookmark, began = bookmarks.read(db, target.table, attempt), _now(db)
-    layout = _stage(db, declared, target, bookmark or BEGINNING)
+    bookmark = bookmarks.read(db, target.table, attempt)
+    since = bookmark - min(declared.overlap, bookmark - BEGINNING) if bookmark else BEGINNING
+    progress = Progress(db, since)
+    layout = _stage(db, declared, target, since, progress)
+    reached = progress.reached(layout, _followed(declared, layout)) if declared.incremental else progress.by_clock()
     if db.dialect == "postgres":
         # From here to the commit nobody else may write, or the change that passed the gates is not the one made.
         db.run(f"LOCK TABLE {target.table.sql} IN SHARE ROW EXCLUSIVE MODE")
@@ -45,12 +51,14 @@ def load(db: Writer, declared: KeyedLoad, terms: Terms, attempt: Attempt) -> Loa
     proposed = LoadResult(target.table.label, "row", change, rejected, conflicts=_conflicts(db, layout))
     result = terms.judge(replace(proposed, bookmark=bookmark))
     if rejected and not terms.dry_run:
-        result = replace(result, rejects_in=rejects.keep(db, layout, attempt, began).label)
+        result = replace(result, rejects_in=rejects.keep(db, layout, attempt, datetime.now(UTC)).label)
+    elif not terms.dry_run:
+        rejects.restrict(db, target.table)
     if result.applies:
         _apply(db, layout, change)
-        if not rejected:
-            bookmarks.advance(db, target.table, attempt, began)
-            result = replace(result, bookmark=began)
+        if reached and not rejected:
+            bookmarks.advance(db, target.table, attempt, reached)
+            result = replace(result, bookmark=reached)
     return result
 
 
@@ -69,22 +77,28 @@ def _take(db: Writer, declared: KeyedLoad) -> Target:
     return target
 
 
-def _now(db: Writer) -> datetime:
-    """The source's times may come from either clock. The earlier one can only make the next load read more."""
-    now = datetime.now(UTC)
-    return min(now, db.rows("SELECT clock_timestamp()")[0][0].astimezone(UTC)) if db.dialect == "postgres" else now
+def _followed(declared: KeyedLoad, layout: Layout) -> Field | None:
+    if declared.bookmark_column is None:
+        return None
+    if not any(field.name.casefold() == declared.bookmark_column.casefold() for field in layout.fields):
+        raise InvalidLoadError(
+            f"bookmark_column names {declared.bookmark_column!r}, which is not among the columns that are loaded. "
+            "Load it, or leave bookmark_column out: a query's own comparison with the bookmark is followed."
+        )
+    return layout.target.find([declared.bookmark_column], "bookmark_column")[0]
 
 
-def _stage(db: Writer, declared: KeyedLoad, target: Target, bookmark: datetime) -> Layout:
-    blank = declared.keys.names if declared.incremental else None
-    rows = staging.examine(db, target, STAGE, _given(declared.source(bookmark), "source", blank), "The source")
-    layout = Layout.of(target, declared.keys, rows.fields)
-    inputs = [rows]
+def _stage(db: Writer, declared: KeyedLoad, target: Target, since: datetime, progress: Progress) -> Layout:
+    sources = [_given(declared.source(since), "source", declared.keys.names if declared.incremental else None)]
+    inputs = [staging.examine(db, target, STAGE, sources[0], "The source")]
+    layout = Layout.of(target, declared.keys, inputs[0].fields)
     if declared.deletes:
-        keys = _given(declared.deletes(bookmark), "deletes", list(declared.keys.primary))
-        inputs.append(staging.examine(db, target, GONE, keys, "deletes"))
-        if set(inputs[-1].fields) != set(layout.primary):
+        sources.append(_given(declared.deletes(since), "deletes", list(declared.keys.primary)))
+        inputs.append(staging.examine(db, target, GONE, sources[1], "deletes"))
+        if set(inputs[1].fields) != set(layout.primary):
             raise InvalidLoadError(f"deletes must give {quoted(declared.keys.primary)}, and no other column.")
+    if declared.incremental and not declared.bookmark_column:
+        progress.ask(sources)
     for given in inputs:
         staging.stage(db, target, given, layout.primary)
         _run(db, prepare_for_joins(db.dialect, given.name, layout.primary))

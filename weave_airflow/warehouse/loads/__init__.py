@@ -1,1 +1,1 @@
-"""What the load operators ask of a warehouse or a folder. The monitor never imports this."""
+"""What the load and allocation operators ask of a warehouse or a folder. The monitor never imports this."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -79,6 +78,13 @@ class Folder:
         with self._open(name, "rb") as source, to._open(as_name, "wb") as copy:
             shutil.copyfileobj(source, copy, _CHUNK)
 
+    def read(self, name: str) -> str | None:
+        self._fs.invalidate_cache()
+        try:
+            return bytes(self._fs.cat_file(self._at(name))).decode()
+        except FileNotFoundError:
+            return None
+
     def write(self, name: str, text: str) -> None:
         self._make_room(name)
         self._fs.pipe_file(self._at(name), text.encode(errors="backslashreplace"))
@@ -93,7 +99,8 @@ class Folder:
             self.delete(name)
 
     def delete(self, name: str) -> None:
-        self._fs.rm_file(self._at(name))
+        with suppress(FileNotFoundError):
+            self._fs.rm_file(self._at(name))
 
     def delete_folder(self, name: str) -> None:
         if self.is_local:
@@ -104,19 +111,24 @@ class Folder:
             for path in self._fs.find(self._at(name)):
                 self._fs.rm_file(path)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Waits for any other load of it. Object storage has no lock to take."""
-        if not self.is_local:
-            yield
-            return
-        Path(self._root).mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self._root, os.O_RDONLY)
+    def names_in(self, name: str) -> list[str]:
+        """The files directly in one of its folders."""
+        self._fs.invalidate_cache()
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+            return [path.rpartition("/")[2] for path in self._fs.ls(self._at(name), detail=False)]
+        except FileNotFoundError:
+            return []
+
+    def keep_as_private_as(self, other: Folder, name: str) -> None:
+        """Makes one of its folders. In object storage, who may read is the bucket's to say."""
+        if self.is_local and other.is_local:
+            folder = Path(self._at(name))
+            folder.mkdir(parents=True, exist_ok=True)
+            ours, theirs = folder.stat(), Path(other._root).stat()
+            # To the target, the members of another group are anyone.
+            allowed = theirs.st_mode if ours.st_gid == theirs.st_gid else (theirs.st_mode & 0o7) * 0o11
+            if beyond := ours.st_mode & ~allowed & 0o77:
+                folder.chmod(ours.st_mode & ~beyond)
 
     def _at(self, name: str) -> str:
         return f"{self._root}/{name}"

@@ -1,0 +1,5 @@
+"""Airflow insists on a module of this name, whose own package needs a compiler. PyMySQL is made to stand in."""
+
+import pymysql
+
+pymysql.install_as_MySQLdb()

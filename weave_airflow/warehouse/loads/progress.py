@@ -1,0 +1,92 @@
+"""How far a keyed load has read its source, in the source's own times. The next load reads on from there."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from weave_airflow.loading import following
+from weave_airflow.loading.following import as_moment
+from weave_airflow.loading.keyed import Field, Layout
+from weave_airflow.loading.terms import InvalidLoadError
+from weave_airflow.loading.working_tables import STAGE
+from weave_airflow.warehouse.writing import Writer
+
+# A source's clock may be in any zone.
+_CLOCK_MARGIN = timedelta(days=1)
+_OLDEST_TRANSACTION = """SELECT max(clock_timestamp() - xact_start) FROM pg_stat_activity
+    WHERE datname = current_database() AND backend_type = 'client backend' AND pid != pg_backend_pid()"""
+
+
+class Progress:
+    """Made before the source is read."""
+
+    def __init__(self, db: Writer, since: datetime) -> None:
+        self._db, self._since, self._began = db, since, datetime.now(UTC)
+        # What an open transaction has written is dated as far back as its start, and cannot be seen yet.
+        self._unseen = (db.dialect == "postgres" and db.rows(_OLDEST_TRANSACTION)[0][0]) or timedelta(0)
+        self._compared: list[datetime | None] = []
+
+    def ask(self, sources: Sequence[object]) -> None:
+        """Before their rows are read, so that all which the answers cover is among those."""
+        for source in sources:
+            dialect = self._db.dialect
+            asked = following.questions(source, dialect, self._since, self._began) if isinstance(source, str) else None
+            answers = [self._answer(question) for question in asked or ()]
+            if asked is None or any(not rows or (rows[0][0] and not as_moment(rows[0][0])) for rows in answers):
+                self._compared = []
+                return
+            self._compared += [as_moment(rows[0][0]) for rows in answers]
+
+    def by_clock(self) -> datetime:
+        return self._rounded(self._began - _CLOCK_MARGIN)
+
+    def reached(self, layout: Layout, column: Field | None) -> datetime | None:
+        """Once the rows are staged. None if there was nothing to read."""
+        if column:
+            value = self._latest(column)
+            if value is not None and not as_moment(value):
+                raise InvalidLoadError(f'bookmark_column names "{column.name}", which holds no dates or times.')
+            times = [as_moment(value)]
+        elif self._compared:
+            times = self._compared
+        elif self._db.rows(f"SELECT 1 FROM {STAGE} LIMIT 1"):
+            # Any of these may be the one that the source went by.
+            recent = (field for field in layout.fields if self._lies_in_window(field))
+            times = [self._began - _CLOCK_MARGIN, *(as_moment(self._latest(field)) for field in recent)]
+        else:
+            return None
+        earliest = min(filter(None, times), default=None)
+        return earliest and self._rounded(earliest)
+
+    def _rounded(self, moment: datetime) -> datetime:
+        """It is shown in Airflow, where no row's own value belongs."""
+        return (moment - self._unseen).replace(second=0, microsecond=0)
+
+    def _lies_in_window(self, field: Field) -> bool:
+        if not field.type.lower().startswith(("date", "timestamp")):
+            return False
+        earlier = f"SELECT 1 FROM {STAGE} WHERE {field.slot} < '{(self._since - _CLOCK_MARGIN).isoformat(' ')}' LIMIT 1"
+        return not self._db.rows(earlier)
+
+    def _latest(self, field: Field) -> Any:
+        """False if it cannot be compared with a time."""
+        rows = self._answer(following.latest(field.slot, STAGE, self._began))
+        return rows[0][0] if rows else False
+
+    def _answer(self, question: str) -> list[tuple[Any, ...]]:
+        """No row if the database refuses the question, as it does one taken from a correlated subquery."""
+        db = self._db
+        if db.dialect == "duckdb":
+            # Its driver needs pytz for a time with a zone.
+            question = f"SELECT CAST(latest AS text) FROM ({question}) answer (latest)"
+        if db.dialect == "postgres":
+            db.run("SAVEPOINT weave_question")
+        try:
+            db.rows(f"EXPLAIN {question}")
+        except db.error:
+            if db.dialect == "postgres":
+                db.run("ROLLBACK TO weave_question")
+            return []
+        return db.rows(question)
