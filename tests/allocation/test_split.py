@@ -120,11 +120,30 @@ def test_a_rerun_replaces_and_keeps_the_tables_views_and_an_append_adds(wh):
     assert wh.run("SELECT amount FROM total") == [(180,)]
 
 
-def test_a_result_table_with_other_columns_is_made_anew(wh):
+@pytest.mark.parametrize("columns", ["dept text, amount integer, product text, alloc_status integer", "name text"])
+def test_a_table_that_weave_did_not_make_is_never_dropped(wh, columns):
     fill(wh, [("IT", 100)], THIRDS)
-    wh.run("CREATE TABLE allocated (dept text, amount integer, product text, alloc_status integer)")
+    wh.run(f"CREATE TABLE allocated ({columns})", f"INSERT INTO allocated ({columns.split()[0]}) VALUES ('mine')")
+    with pytest.raises(AllocationError, match=r'"allocated" has other columns.*drop the table yourself'):
+        split()
+    assert [row[0] for row in wh.run("SELECT * FROM allocated")] == ["mine"]
+
+
+def test_its_own_table_follows_its_source_until_someone_adds_a_column(wh):
+    fill(wh, [("IT", 100)], THIRDS, amount="integer")
+    split()
+    if wh.dialect == "postgres":
+        wh.run("ALTER TABLE allocated ENABLE ROW LEVEL SECURITY")
+    wh.run(f"DROP TABLE {SPLIT['source_table']}", f"DROP TABLE {SPLIT['driver_table']}")
+    fill(wh, [("IT", 100)], THIRDS)
     split()
     assert parts(wh)[0] == Decimal("33.33")
+    if wh.dialect == "postgres":
+        assert wh.run("SELECT relrowsecurity FROM pg_class WHERE relname = 'allocated'") == [(True,)]
+    wh.run("ALTER TABLE allocated ADD COLUMN approved_by text")
+    with pytest.raises(AllocationError, match="as Weave made it"):
+        split()
+    assert wh.run("SELECT count(*), count(approved_by) FROM allocated") == [(3, 0)]
 
 
 @pytest.mark.parametrize("append", [False, True])

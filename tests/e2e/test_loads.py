@@ -119,15 +119,16 @@ def test_a_source_reads_from_its_bookmark_until_that_is_reset(estate):
     home, db = estate.airflow.home, estate.db
     (home / "staged").mkdir()
     (home / "staged" / "a.csv").write_text("1")
-    db.execute("CREATE TABLE events AS SELECT 1 AS id, 'first' AS run, now() AS at")
+    db.execute("CREATE TABLE events AS SELECT 1 AS id, 'first' AS run, now() - interval '9 days' AS at")
+    db.execute("INSERT INTO events VALUES (0, 'first', now() - interval '8 days')")
     assert estate.user.run("since") == "success"
     assert (home / "landed" / "a.csv").read_text() == "1"
-    db.execute("UPDATE events SET run = 'unseen'; INSERT INTO events VALUES (2, 'second', now())")
+    db.execute("UPDATE events SET run = 'unseen'; INSERT INTO events VALUES (2, 'second', now() - interval '7 days')")
     assert estate.user.run("since") == "success"
-    assert db.execute("SELECT run FROM copied ORDER BY id").fetchall() == [("first",), ("second",)]
+    assert db.execute("SELECT run FROM copied ORDER BY id").fetchall() == [("unseen",), ("first",), ("second",)]
     assert command(estate.airflow, "weave", "bookmark", "wh", "copied", "--reset").stdout.startswith(
         "Reset since/copied: "
     )
     assert estate.user.run("since") == "success"
-    assert db.execute("SELECT run FROM copied ORDER BY id").fetchall() == [("unseen",), ("second",)]
+    assert db.execute("SELECT run FROM copied ORDER BY id").fetchall() == [("unseen",), ("unseen",), ("second",)]
     assert "does not exist" in command(estate.airflow, "weave", "bookmark", "wh", "copy", status=2).stderr

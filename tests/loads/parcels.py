@@ -36,6 +36,7 @@ def create(wh, rows=(), columns=PLAIN):
 def load(source, *, table="parcels", key="id", unique=(), not_null=(), deletes=None, attempt=ATTEMPT, **options):
     """A list stands for a query that gives those rows."""
     incremental = options.pop("incremental", deletes is not None)
+    following = {name: options.pop(name) for name in ("bookmark_column", "overlap") if name in options}
     terms = Terms(Limits(*options.pop("limits", ())), **options)
 
     def reader(given):
@@ -47,6 +48,7 @@ def load(source, *, table="parcels", key="id", unique=(), not_null=(), deletes=N
         reader(source),
         incremental,
         None if deletes is None else reader(deletes),
+        **following,
     )
     with writing("wh") as db:
         return keyed_load.load(db, declared, terms, attempt)

@@ -1,8 +1,12 @@
 import json
 import os
+import sys
 import threading
+import time
 import uuid
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count, groupby
 
 import pytest
 from airflow.sdk import ObjectStoragePath
@@ -14,6 +18,7 @@ from weave_airflow.loading.folder import FileKey
 from weave_airflow.loading.terms import InvalidLoadError, Limits, Terms
 from weave_airflow.model.load import Change
 from weave_airflow.services import folder_load
+from weave_airflow.warehouse.loads import turns
 from weave_airflow.warehouse.loads.folders import Folder
 
 KEPT = "dag_id=estate/run_id=run_1/task_id=load"
@@ -188,13 +193,78 @@ def test_a_copy_that_fails_changes_nothing_and_a_retry_clears_up_after_a_kill(tm
     assert (read(tmp_path / "out"), sorted(os.listdir(tmp_path / "out"))) == (new, list(new))  # noqa: PTH208
 
 
-def test_two_loads_of_one_folder_on_a_disk_take_turns(tmp_path: Path):
-    versions = [{f"{side}{n}.csv": side for n in range(50)} for side in "ab"]
-    threads = [threading.Thread(target=load, args=(tmp_path,), kwargs={"source": side}) for side in "ab"]
+def test_an_empty_source_does_not_empty_the_target(root):
+    put(root / "out", {f"{n}.csv": "1" for n in range(200)})
+    put(root / "in", {})
+    assert (load(root).refused, len(read(root / "out"))) == (True, 200)
+
+
+def test_rejects_are_no_more_readable_than_the_target(tmp_path):
+    put(tmp_path / "in", {"salaries.txt": "1"})
+    (tmp_path / "out").mkdir(mode=0o750)
+    load(tmp_path)
+    assert (tmp_path / "out_rejects/dag_id=estate").stat().st_mode & 0o777 == 0o750
+
+
+class Killed(BaseException):
+    pass
+
+
+def killed_at(step, root, monkeypatch, **options):
+    """Whether the load was killed before that many changes to its folders. A dead load tidies nothing away."""
+    steps = count(1)
+    if Folder.at(root, "root").is_local:
+        if not (child := os.fork()):
+            changes = ("open", "os.rename", "os.remove", "os.mkdir", "os.rmdir")
+            sys.addaudithook(lambda event, _: event in changes and next(steps) == step and os.kill(os.getpid(), 9))
+            try:
+                load(root, **options)
+            finally:
+                os._exit(0)
+        return os.waitpid(child, 0)[1] != 0
+
+    def mortal(change):
+        def call(*arguments, **more):
+            if next(steps) >= step and threading.current_thread() is threading.main_thread():
+                raise Killed
+            return change(*arguments, **more)
+
+        return call
+
+    with monkeypatch.context() as patch, suppress(Killed):
+        for name in ("_open", "pipe_file", "cp_file", "rm_file"):
+            patch.setattr(MemoryFileSystem, name, mortal(getattr(MemoryFileSystem, name)))
+        load(root, **options)
+        return False
+    return True
+
+
+def test_a_load_killed_at_any_point_is_finished_or_undone_by_the_next_even_of_another_batch(root, monkeypatch):
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 0.4)
+    old, batch = {"a.csv": "old", "gone.csv": "old"}, {"a.csv": "new", "x/b.csv": "new"}
+    ends = []
+    for step in count(1):
+        here = root / str(step)
+        for name, files in (("out", old), ("in", batch), ("next", {"n.csv": "next"})):
+            put(here / name, files)
+        if not killed_at(step, here, monkeypatch, incremental=True, deletes=["gone.csv"]):
+            break
+        assert read(here / "out")["a.csv"] in ("old", "new")
+        load(here, source="next", incremental=True)
+        ends.append(read(here / "out"))
+    whole = [files | {"n.csv": "next"} for files in (old, batch)]
+    assert [end for end, _ in groupby(ends)] == whole
+
+
+def test_two_loads_of_one_folder_take_turns(root, monkeypatch):
+    """Side by side, each would delete the file that the other has found in place and so does not write."""
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 0.6)
+    copy = Folder.copy
+    monkeypatch.setattr(Folder, "copy", lambda *arguments: time.sleep(0.8) or copy(*arguments))
+    versions = [{f"{side}.csv": side, f"new_{side}.csv": side} for side in "ab"]
+    put(root / "out", {"a.csv": "a", "b.csv": "b"})
     for side, files in zip("ab", versions, strict=True):
-        put(tmp_path / side, files)
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert read(tmp_path / "out") in versions
+        put(root / side, files)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda side: load(root, source=side), "ab"))
+    assert read(root / "out") in versions

@@ -9,6 +9,7 @@ from itertools import count
 import pytest
 
 from tests.loads.parcels import CONSTRAINED, bookmark, create, held, load, query
+from weave_airflow.loading.keyed import OVERLAP
 from weave_airflow.warehouse.writing import Writer
 
 OLD = [(1, "a", 1), (2, "b", 2), (3, "c", 3)]
@@ -22,6 +23,13 @@ def processes():
     hooks = [f"airflow.providers.{name}.hooks.{name}" for name in ("postgres", "sqlite", "duckdb")]
     context.set_forkserver_preload([__name__, "tests.loads.warm", *hooks])
     return context
+
+
+def dated(rows):
+    """An incremental load that leaves just these rows, and a bookmark that tells which they were."""
+    text = f"SELECT id, code, weight FROM ({query(rows)}) q WHERE '{2000 + rows[-1][0]}-01-01' >= '{{}}'"
+    gone = query([(n,) for n in range(30)], ["id"])
+    return {"source": text.format, "deletes": gone}
 
 
 def die_at(connection, last):
@@ -40,13 +48,13 @@ def die_at(connection, last):
     for writer in (Writer, *Writer.__subclasses__()):
         if "_execute" in vars(writer):
             writer._execute = counting(writer._execute)
-    load(NEW, unique=[["code"]])
+    load(**dated(NEW), unique=[["code"]])
     os._exit(AFTER_COMMIT)
 
 
 def test_a_kill_after_any_statement_leaves_all_old_or_all_new_and_a_retry_succeeds(wh, processes):
     create(wh, columns=CONSTRAINED)
-    old_mark = load(OLD).bookmark
+    old_mark = load(**dated(OLD)).bookmark
     for last in range(1, 100):
         worker = processes.Process(target=die_at, args=(os.environ["AIRFLOW_CONN_WH"], last))
         worker.start()
@@ -71,7 +79,7 @@ def load_slowly(connection, weight, together, results):
 
     together.wait()
     result = load(source)
-    results.put((result.bookmark, seen[0], weight, result.change.deletes))
+    results.put((result.change.deletes, result.bookmark, seen[0], weight))
 
 
 def test_two_loads_of_one_target_take_turns(wh, processes):
@@ -84,5 +92,5 @@ def test_two_loads_of_one_target_take_turns(wh, processes):
     first, second = sorted(results.get(timeout=60) for _ in workers)
     for worker in workers:
         worker.join()
-    assert (second[1], first[3], second[3]) == (first[0], 3, 5)
-    assert ([row[2] for row in held(wh)], bookmark()) == ([second[2]] * 5, second[0])
+    assert (first[0], second[0], second[2]) == (3, 5, first[1] - OVERLAP)
+    assert ([row[2] for row in held(wh)], bookmark()) == ([second[3]] * 5, second[1])

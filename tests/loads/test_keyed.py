@@ -1,5 +1,5 @@
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 from itertools import permutations
 
@@ -9,7 +9,7 @@ import pytest
 
 from tests.loads.parcels import ATTEMPT, CONSTRAINED, PLAIN, bookmark, create, frame, held, load, query, rejects
 from tests.support.warehouses import quoted
-from weave_airflow.loading.keyed import BEGINNING
+from weave_airflow.loading.sentences import account
 from weave_airflow.loading.terms import InvalidLoadError
 from weave_airflow.model.load import Breach, Change
 
@@ -177,12 +177,52 @@ def test_limits_are_breached_only_when_exceeded_and_only_the_waiver_lifts_them(w
 
     assert not changing(1, 4).refused
     assert changing(2, 5).breaches == (Breach("delete", 2, 5), Breach("update", 5, 20))
-    assert not changing(19, 1, least=21).refused
+    assert not changing(6, 14, least=21).refused
     assert changing(2, 0, tolerant=True, dry_run=False).refused
     assert (held(wh), bookmark()) == (old, None)
     assert load([(None, "a", 0)], limits=(5, 20, 0), waived=True).refused
     waived = changing(2, 0, waived=True, dry_run=False)
     assert (waived.waived, waived.breaches, len(held(wh))) == (True, (Breach("delete", 2, 5),), 19)
+
+
+@pytest.mark.parametrize(
+    ("rows", "left", "limits", "refused"),
+    [
+        *((rows, left, (), True) for rows, left in ((20_000, 0), (3241, 1620), (30, 20), (6, 4))),
+        *((rows, left, (), False) for rows, left in ((30, 21), (5, 0))),
+        (30, 15, (50,), False),
+        (30, 14, (50,), True),
+        (30, 0, (None,), False),
+    ],
+)
+def test_a_third_is_not_deleted_from_more_than_a_handful_unless_the_load_allows_it(wh, rows, left, limits, refused):
+    create(wh, [(n, "a", 0) for n in range(rows)])
+    source = f"SELECT * FROM parcels WHERE id < {left}"
+    result = load(source, limits=limits)
+    assert (result.refused, len(held(wh))) == (refused, rows if refused else left)
+    assert ('{"ignore_stability_threshold": ["load"]}' in account(result, "load")) == refused
+    load(source, limits=limits, waived=True)
+    assert len(held(wh)) == left
+
+
+@pytest.mark.parametrize("made_earlier", [False, True])
+def test_rejects_are_no_more_readable_than_the_target(pg, made_earlier):
+    create(pg, OLD)
+    reader, outsider = (f"{name}_{pg.connection['schema']}" for name in ("reader", "outsider"))
+    pg.run(f"CREATE ROLE {reader}", f"CREATE ROLE {outsider}", f"GRANT SELECT ON parcels TO {reader}")
+    pg.run(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, {reader}, {outsider}")
+
+    def seen_by(role):
+        return pg.run(f"SET ROLE {role}", "SELECT code FROM parcels_rejects")
+
+    load([(None, "secret", 0)])
+    assert seen_by(reader) == [("secret",)]
+    pg.run("ALTER TABLE parcels ENABLE ROW LEVEL SECURITY")
+    pg.run("GRANT SELECT ON parcels_rejects TO PUBLIC" if made_earlier else "DROP TABLE parcels_rejects")
+    load(OLD if made_earlier else [(None, "secret", 0)])
+    assert (seen_by(reader), seen_by("postgres")) == ([], [("secret",)])
+    with pytest.raises(Exception, match="permission denied"):
+        seen_by(outsider)
 
 
 def test_a_dry_run_gives_the_change_and_writes_nothing(wh):
@@ -193,24 +233,6 @@ def test_a_dry_run_gives_the_change_and_writes_nothing(wh):
     for table in ("parcels_rejects", "weave_bookmarks"):
         with pytest.raises(Exception, match=table):
             wh.run(f"SELECT * FROM {table}")
-
-
-def test_the_bookmark_is_from_before_the_read_and_moves_only_after_a_clean_load(wh):
-    create(wh)
-    seen = []
-
-    def source(rows):
-        return lambda since: seen.append((since, datetime.now(UTC))) or query(rows)
-
-    before = datetime.now(UTC)
-    first = load(source(OLD)).bookmark
-    assert seen[0][0] == BEGINNING
-    assert before <= first == bookmark() <= seen[0][1]
-    assert load(source([(4, "d", 1), (None, "e", 1)]), tolerant=True, incremental=True).change.inserts == 1
-    assert load(source([(4, "d", 1)]), limits=(0, 0, 0)).refused
-    assert load(source(OLD)).bookmark == bookmark() > first
-    assert [since for since, _ in seen[1:]] == [first] * 3
-    assert bookmark(replace(ATTEMPT, task_id="from_another_source")) is None
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,8 @@ SELDOM = {"min_file_process_interval": 180}
 
 def new_home(folder, config=None, users=None):
     airflow = LocalAirflow(folder, free_port())
+    if "+pymysql" in str(config):
+        airflow.env["PYTHONPATH"] = str(Path(__file__).parent / "mysql_driver")
     airflow.configure(config or {}, users or {"admin": "admin"})
     return airflow
 

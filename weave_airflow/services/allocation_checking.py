@@ -86,8 +86,7 @@ class AllocationCheck:
     def _against_tables(self) -> Iterator[Fault | Doubt]:
         allocation = self._read.allocation
         for side in self._read.names:
-            if side is not Side.RESULT or allocation.append:
-                yield from self._guarded(self._look_at(side))
+            yield from self._guarded(self._look_at(side))
         layout = Layout(allocation, self._dialect, self._shapes)
         yield from map(self._weigh, layout.misfits())
         if untyped := layout.untyped():
