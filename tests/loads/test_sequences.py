@@ -71,6 +71,7 @@ def test_a_sequence_of_loads_does_what_the_model_does(wh, seed, columns):
         applied = not (shut or dry_run)
         table, before, mark = after if applied else table, mark, bookmark()
         assert held(wh) == sorted(table.values()), step
-        assert (mark != before) == (applied and not reasons), step
+        assert mark == (result.bookmark if applied and not reasons else before), step
+        assert mark or not (applied and rows and not reasons), step
         met.update([*shut, *reasons, *(["applied"] if applied else [])])
     assert len(met) == 8, met

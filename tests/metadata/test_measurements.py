@@ -26,7 +26,9 @@ DAY = timedelta(days=1)
 def state(rows, minute=0, **fields):
     counts = Counts(rows, (ColumnCount("amt", "numeric", 0, decimal=True),))
     at = START + timedelta(minutes=minute)
-    return TableState(SALES.id, SALES.label, at, at, counts, Spread(rows, {"amt": Sketch(rows, (1.0,), (0, rows))}), **fields)
+    return TableState(
+        SALES.id, SALES.label, at, at, counts, Spread(rows, {"amt": Sketch(rows, (1.0,), (0, rows))}), **fields
+    )
 
 
 def run_with(deployment, measurement, **fields):

@@ -26,7 +26,7 @@ IMPORT_ERROR = "It does not import: HTTPError: 403 for url: https://api.invalid/
 
 
 def typed(column, value, session):
-    if value is not None and isinstance(column.type, DateTime) or column.name.endswith(("_at", "_date")) and value:
+    if (value is not None and isinstance(column.type, DateTime)) or (column.name.endswith(("_at", "_date")) and value):
         return datetime.fromisoformat(value) + AGE
     if (column.table.name, column.name) == ("task_instance", "id"):
         return uuid.UUID(value) if isinstance(column.type, Uuid) else uuid.UUID(value).hex
@@ -75,14 +75,18 @@ def test_every_row_is_kept_and_the_report_messages_read_state_and_snooze_are_as_
     assert len(then) > 10
     for each in then:
         assert now[each["id"]].text == each["text"].partition(" Their median")[0]
-        assert (now[each["id"]].snooze and now[each["id"]].snooze.reason) == (each["snooze"] and each["snooze"]["reason"])
+        assert (now[each["id"]].snooze and now[each["id"]].snooze.reason) == (
+            each["snooze"] and each["snooze"]["reason"]
+        )
     assert read_marks.of_user(upgraded, "ann") == {each["id"] for each in then if each["read"]} != set()
     assert [letter.text for letter in inbox(upgraded, ann)] == [message["text"] for message in RELEASE["messages"]]
 
 
 def test_no_rows_value_and_no_errors_text_is_left_anywhere(upgraded):
     def values_in(text):
-        numbers = {round(float(number), 1) for number in re.findall(r"\d+\.\d+", re.sub(r"(?<=\d),(?=\d{3}\.)", "", text))}
+        numbers = {
+            round(float(number), 1) for number in re.findall(r"\d+\.\d+", re.sub(r"(?<=\d),(?=\d{3}\.)", "", text))
+        }
         return numbers & {round(amount * factor, 1) for amount in RELEASE["feed"] for factor in (1, 3, 9)}
 
     assert len(values_in(json.dumps(RELEASE["tables"]))) > 200

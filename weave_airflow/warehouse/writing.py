@@ -20,6 +20,7 @@ from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.warehouse.connections import DIALECTS
 
 WAIT_SECONDS = 600
+_CANCELLED = "57014"
 
 
 class Writer(ABC):
@@ -43,6 +44,17 @@ class Writer(ABC):
 
     def rows(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         return list(self._execute(sql, parameters).fetchall())
+
+    def rows_if_it_can(self, sql: str) -> list[tuple[Any, ...]]:
+        """No rows if the query fails, which leaves the transaction usable. It may not see the transaction's work."""
+        self.run("SAVEPOINT weave_try")
+        try:
+            return self.rows(sql)
+        except self.error as error:
+            if getattr(error, "sqlstate", None) == _CANCELLED:
+                raise
+            self.run("ROLLBACK TO weave_try")
+            return []
 
     @abstractmethod
     def columns(self, table: TableName) -> tuple[Column, ...] | None:
@@ -158,6 +170,12 @@ class _DuckDb(Writer):
         cursor = self._execute(sql, parameters)
         counted = cursor.fetchone() if [column[0] for column in cursor.description or ()] == ["Count"] else None
         return int(counted[0]) if counted else -1
+
+    def rows_if_it_can(self, sql: str) -> list[tuple[Any, ...]]:
+        # DuckDB has no savepoints. Each cursor has a transaction of its own.
+        with suppress(self.error), self.connection.cursor() as cursor:
+            return list(cursor.execute(sql).fetchall())
+        return []
 
     def columns(self, table: TableName) -> tuple[Column, ...] | None:
         query = """SELECT column_name, data_type FROM duckdb_columns()

@@ -72,7 +72,8 @@ RULE = TaskRule(
     "where a chi-squared test (p = 0.002, shared among the columns) says that chance could explain it.",
     leaves_out="Whole-number columns, which are mostly codes; NULL, NaN and infinities; a column with no values in one "
     "of the two versions. It is unchecked where a column held under 50 values, which are too few to hide among each "
-    "other, and where the table was filled for the first time, held over 5,000,000 rows, took over 10 seconds to compare, or no longer keeps its earlier version.",
+    "other, and where the table was filled for the first time, held over 5,000,000 rows, took over 10 seconds to "
+    "compare, or no longer keeps its earlier version.",
     advice="Look for a change of unit, currency or filter in the task's input.",
     applies=writes_data,
     judge=each_table(judge),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -65,28 +66,25 @@ class Progress:
         return (moment - self._unseen).replace(second=0, microsecond=0)
 
     def _lies_in_window(self, field: Field) -> bool:
-        if not field.type.lower().startswith(("date", "timestamp")):
+        if not _is_time(field):
             return False
         earlier = f"SELECT 1 FROM {STAGE} WHERE {field.slot} < '{(self._since - _CLOCK_MARGIN).isoformat(' ')}' LIMIT 1"
         return not self._db.rows(earlier)
 
     def _latest(self, field: Field) -> Any:
         """False if it cannot be compared with a time."""
-        rows = self._answer(following.latest(field.slot, STAGE, self._began))
-        return rows[0][0] if rows else False
+        if not (field.is_text or _is_time(field)):
+            return False
+        return self._db.rows(self._plain(following.latest(field.slot, STAGE, self._began)))[0][0]
 
     def _answer(self, question: str) -> list[tuple[Any, ...]]:
         """No row if the database refuses the question, as it does one taken from a correlated subquery."""
-        db = self._db
-        if db.dialect == "duckdb":
-            # Its driver needs pytz for a time with a zone.
-            question = f"SELECT CAST(latest AS text) FROM ({question}) answer (latest)"
-        if db.dialect == "postgres":
-            db.run("SAVEPOINT weave_question")
-        try:
-            db.rows(f"EXPLAIN {question}")
-        except db.error:
-            if db.dialect == "postgres":
-                db.run("ROLLBACK TO weave_question")
-            return []
-        return db.rows(question)
+        return self._db.rows_if_it_can(self._plain(question))
+
+    def _plain(self, question: str) -> str:
+        """DuckDB's driver needs pytz for a time with a zone."""
+        return f"SELECT CAST(v AS text) FROM ({question}) answer (v)" if self._db.dialect == "duckdb" else question
+
+
+def _is_time(field: Field) -> bool:
+    return bool(re.fullmatch(r"(date|datetime|timestamp\w*)(\(\d\))?( with\w* time zone)?", field.type.lower()))

@@ -24,7 +24,11 @@ def upgrade() -> None:
     """Each step leaves alone what it has done before, since MySQL cannot roll a half-done migration back."""
     _rewrite("weave_measurement", ["counts", "sketches"], lambda row: map(_rebinned, (row.counts, row.sketches)))
     # What has not been taken in yet. Airflow 3.4 renames the first table, and 3.2 lacks the last.
-    for name, key in (("xcom", "weave_measurement"), ("xcom_v1", "weave_measurement"), ("task_state_store", "weave.before")):
+    for name, key in (
+        ("xcom", "weave_measurement"),
+        ("xcom_v1", "weave_measurement"),
+        ("task_state_store", "weave.before"),
+    ):
         if sa.inspect(op.get_bind()).has_table(name):
             _rewrite(name, ["value"], lambda row: [_rebinned(row.value)], key=key)
     _rewrite("weave_finding", ["text", "evidence"], _rounded_finding, rule="data.spread")
