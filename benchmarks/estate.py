@@ -16,7 +16,7 @@ from tests.support.servers import Postgres
 from weave_airflow.analysis.binning import Quantiles, binned
 from weave_airflow.demo.local_airflow import LocalAirflow
 from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Spread, TableState
-from weave_airflow.policy import dag_policy
+from weave_airflow.policy import apply as apply_policy
 from weave_airflow.store import measurements
 
 SQL_TASKS = OTHER_TASKS = 10
@@ -93,7 +93,7 @@ class Estate:
             deployment = Deployment(session)
             for number in range(dags):
                 tables.execute(";".join(f"CREATE TABLE mart.t_{number}_{n} ({columns})" for n in range(SQL_TASKS + 1)))
-                dag_policy(dag := new_dag(number))
+                apply_policy(dag := new_dag(number))
                 deployment.add(dag)
         estate.execute(HISTORY.format(runs=RUNS, tasks=dag.task_ids), "VACUUM ANALYZE")
         return estate

@@ -21,10 +21,28 @@ hookimpl = pluggy.HookimplMarker("airflow.policy")
 
 _CHANGED = ("on_success_callback", "on_failure_callback", "has_on_success_callback", "has_on_failure_callback")
 _stepped_aside = False
+# Of the DAG that Airflow is putting through its policies.
+_last_task: Any = None
 
 
-@hookimpl(trylast=True)  # after the deployment's own policies, which may replace the callbacks
+@hookimpl(trylast=True)
 def dag_policy(dag: DAG) -> None:
+    """The deployment's own policies may replace callbacks and change tasks, so Weave waits for the last of them."""
+    global _last_task
+    _last_task = next(reversed(dag.tasks), None)
+    if _last_task is None:
+        apply(dag)
+
+
+@hookimpl(trylast=True)
+def task_policy(task: Any) -> None:
+    global _last_task
+    if task is _last_task:
+        _last_task = None
+        apply(task.dag)
+
+
+def apply(dag: DAG) -> None:
     """Never raises: an exception from a policy would fail the DAG's import."""
     global _stepped_aside
     if is_known():

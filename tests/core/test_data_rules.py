@@ -3,9 +3,10 @@ import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
-from tests.gauges.exact import exact_sketch, finite
+from tests.gauges.exact import exact_psi, exact_sketch, finite
 from tests.support.values import NOW, dag_with, run
 from weave_airflow.analysis.baseline import Expectation, Point, expect
 from weave_airflow.checks.data import DATA
@@ -143,13 +144,12 @@ def test_empty_values_name_their_column_and_a_new_column_is_unchecked():
 
 
 GOOD = [n / 10 for n in range(1000)]
-SHIFTED = [50 + n / 20 for n in range(998)] + [math.nan, math.inf]
+SHIFTED = [52 + n / 20 for n in range(998)] + [math.nan, math.inf]
 
 
 def test_a_shifted_column_has_a_finite_score():
     [finding] = said("data.spread", wrote(1000, before=spread(GOOD), after=spread(SHIFTED)))
-    # Five bins fall from a tenth to the floor of 0.0001, and five double.
-    exact = 5 * (0.0001 - 0.1) * math.log(0.001) + 5 * 0.1 * math.log(2)
+    exact = exact_psi(np.array(GOOD), np.array(SHIFTED[:-2]))
     assert (finding.confidence, finding.evidence["column"]) == ("high", "amt")
     assert finding.evidence["score"] == pytest.approx(exact, abs=0.25)
 

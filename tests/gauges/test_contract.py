@@ -59,7 +59,7 @@ def test_a_small_table_is_sketched_from_every_value(site, count):
 @on(*SKETCHING)
 def test_nan_and_infinity_are_not_empty_and_leave_the_score_finite(site):
     odd = {"mysql": [], "sqlite": ["Infinity", "-Infinity"]}.get(site.kind, ["NaN", "Infinity", "-Infinity"])
-    old, new = np.linspace(0, 100, 1000), np.linspace(50, 100, 1000)
+    old, new = np.linspace(0, 100, 1000), np.linspace(55, 100, 1000)
     site.fill({"x": DOUBLE}, zip(old))
     before = site.before()
     site.fill({"x": DOUBLE}, zip([*new, *odd]))
@@ -93,9 +93,10 @@ def test_a_sample_of_sorted_periodic_or_mostly_empty_values_is_close_and_repeata
     new, after = write(0.5), site.after()[1]
     assert after.sketches["rising"].count < 150_000
     assert after.sketches["rare"].count == 400
+    # A few hundred values make coarse bins, since each bin holds several.
     for name in names:
         score = shift(before.sketches[name], after.sketches[name]).score
-        assert score == pytest.approx(exact_psi(old[name], new[name]), abs=0.02)
+        assert score == pytest.approx(exact_psi(old[name], new[name]), abs=0.03 if name == "rare" else 0.02)
     write(0.5)
     assert site.before().sketches == after.sketches
 

@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 from tests.support.deployment import full_scan, judged
 from tests.support.manual import blocks, shape
 from weave_airflow.analysis.sql.script import read_script
-from weave_airflow.policy import dag_policy
+from weave_airflow.policy import apply as apply_policy
 from weave_airflow.report.document import as_document
 from weave_airflow.services import parses, reports, scan
 from weave_airflow.store import tables
@@ -37,7 +37,7 @@ def wh(pg):
 def sql_dag(text=REFILL, dag_id="sales"):
     with DAG(dag_id) as dag:
         SQLExecuteQueryOperator(task_id="load", conn_id="wh", sql=text)
-    dag_policy(dag)
+    apply_policy(dag)
     return dag
 
 

@@ -231,7 +231,10 @@ def test_a_broken_file_is_one_finding_that_names_the_dags_its_reader_may_see(ses
         return [line for line in as_text(reports.stored_report(session, reader)).splitlines() if "noticed" in line]
 
     three, new = problems(Reader("ann", frozenset("abc")))
-    assert 'the file "three.py", which held the DAGs "a", "b" and "c": It does not import: KeyError: \'k\'' in three
+    assert (
+        'the file "three.py", which held the DAGs "a", "b" and "c": It does not import, with KeyError at line 7'
+        in three
+    )
     assert 'the file "new.py": It does not import' in new
     [narrow] = problems(Reader("bob", frozenset("b")))
     assert 'which held the DAG "b":' in narrow

@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from tests.support.projects import PLAIN, rebuild
+from tests.support.servers import free_port
 from weave_airflow.model.tables import Index
 
 
@@ -22,6 +24,11 @@ def order(project, offline=True):
 APPENDS = {"a": "INSERT INTO daily SELECT * FROM feed", "b": "INSERT INTO yearly SELECT * FROM daily"}
 TEMP = "CREATE TEMP TABLE w AS SELECT * FROM feed; INSERT INTO {} SELECT * FROM w"
 SWAP = "ALTER TABLE dim RENAME TO dim_old; ALTER TABLE dim_new RENAME TO dim; DROP TABLE dim_old"
+WATERMARK = {
+    "stage": rebuild("s", "feed WHERE d > (SELECT d FROM etl.marks)"),
+    "load": "INSERT INTO t TABLE s",
+    "mark": "UPDATE etl.marks SET d = (SELECT max(d) FROM t)",
+}
 
 CASES = {
     "appending tasks are unticked": (APPENDS, "", ["a > b"]),
@@ -83,7 +90,20 @@ CASES = {
     "a table that is cleared": (APPENDS | {"c": "TRUNCATE daily"}, "", []),
     "a table that is deleted from": (APPENDS | {"c": "DELETE FROM daily WHERE day < now()"}, "", []),
     "a table that is dropped": (APPENDS | {"c": "DROP TABLE daily"}, "", []),
-    "a view": ({"a": "CREATE OR REPLACE VIEW v AS SELECT * FROM feed", "b": rebuild("u", "v")}, "", []),
+    "a view": ({"a": "CREATE OR REPLACE VIEW v AS SELECT * FROM feed", "b": rebuild("u", "v")}, "", ["a > b"]),
+    "a view that a task defines over a table that another fills": (
+        {"a": "CREATE OR REPLACE VIEW v AS TABLE daily", "b": rebuild("u", "v"), "c": APPENDS["a"]},
+        "a >> b",
+        ["c > b"],
+    ),
+    "a watermark, with an edge missing": (WATERMARK, "load >> mark", ["stage > load"]),
+    "a watermark, in order": (WATERMARK, "stage >> load >> mark", []),
+    "a watermark from the clock": (WATERMARK | {"mark": "UPDATE etl.marks SET d = now()"}, "stage >> load >> mark", []),
+    "a watermark, with an edge missing in the middle": (
+        WATERMARK | {"clean": rebuild("c", "s"), "load": "INSERT INTO t TABLE c"},
+        "stage >> clean; load >> mark",
+        ["clean > load"],
+    ),
     "defining a view reads no rows": ({"a": APPENDS["a"], "b": "CREATE VIEW v AS TABLE daily"}, "b >> a", []),
     "but needs the table to exist": ({"a": rebuild("t", "feed"), "b": "CREATE VIEW v AS TABLE t"}, "", ["a > b"]),
     "an empty copy reads no rows": (
@@ -98,7 +118,7 @@ CASES = {
             "c": "INSERT INTO t TABLE u",
         },
         "a >> b >> c",
-        ["unchecked"],
+        [],
     ),
     "a sensor waits by itself": (
         {"a": APPENDS["a"]},
@@ -186,3 +206,48 @@ def test_each_engine_compares_names_in_its_own_way(project, monkeypatch, conn_ty
 def test_with_no_dialect_the_dag_is_unchecked(project):
     [finding] = project.tasks(**PLAIN).said("order.missing", offline=True, dialect=None)
     assert (finding.answer, "dialect" in finding.text) == ("unchecked", True)
+
+
+def test_a_view_counts_as_the_tables_beneath_it(project, warehouse):
+    warehouse.run("CREATE VIEW V_Sales AS SELECT * FROM sales", "CREATE VIEW outer_view AS SELECT id FROM V_Sales")
+    project.tasks(a="DELETE FROM sales; INSERT INTO sales SELECT * FROM feed", b="SELECT id FROM outer_view")
+    [finding] = project.said("order.missing")
+    assert (finding.answer, finding.task_id, finding.evidence["writer"]) == ("problem", "b", "a")
+    assert re.match(r'It reads "\S*sales" through "\S*outer_view"', finding.text)
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "expected"),
+    [("p_1", "p", ["a > b"]), ("p", "p_1", ["a > b"]), ("p_1", "p_2", []), ("v", "p_2", ["a > b"]), ("p", "m", [])],
+)
+def test_partitions_hold_their_parents_rows_and_a_materialized_view_its_own(project, pg, written, read, expected):
+    pg.run("CREATE TABLE p (id int) PARTITION BY LIST (id)", "CREATE VIEW v AS TABLE p")
+    pg.run(*(f"CREATE TABLE p_{n} PARTITION OF p FOR VALUES IN ({n})" for n in (1, 2)))
+    pg.run("CREATE MATERIALIZED VIEW m AS TABLE p")
+    assert order(project.tasks(a=f"INSERT INTO {written} VALUES (1)", b=f"TABLE {read}"), offline=False) == expected
+
+
+def test_while_its_database_is_away_a_dags_order_is_not_clean(project, pg):
+    pg.define(port=free_port())
+    [finding] = project.tasks(a="INSERT INTO sales TABLE feed", b="TABLE v_sales").said("order.missing")
+    assert (finding.answer, finding.interrupted) == ("unchecked", True)
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "mysql"], indirect=True)
+def test_the_server_says_who_it_is_whatever_it_is_called(project, warehouse, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_POOLED", json.dumps(warehouse.connection | {"host": "127.1"}))
+    project.write("sql('a', 'CREATE TABLE t AS SELECT id FROM feed'); sql('b', 'SELECT id FROM t', 'pooled')")
+    assert (order(project, offline=False), project.said("config.sql")) == (["a > b"], [])
+
+
+@pytest.mark.parametrize(
+    ("tasks", "edges", "why"),
+    [
+        (PLAIN, "task(lambda: 1, task_id='p')()", 'the tables of "p" cannot be followed'),
+        (APPENDS, "", '"a" keeps rows that its table already holds'),
+        (PLAIN | {"b": rebuild("u", "t, other")}, "", '"b" reads 2 tables'),
+    ],
+)
+def test_a_suggestion_that_is_not_ticked_says_why(project, tasks, edges, why):
+    [finding] = [f for f in project.tasks(edges, **tasks).said("order.missing", offline=True) if f.answer == "problem"]
+    assert (finding.evidence["ticked"], finding.evidence["unticked"].startswith(why)) == (False, True)

@@ -11,6 +11,7 @@ from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, BaseOperator, Param, TaskGroup, task
 def sql(task_id, text, conn_id="wh", **more):
+    more.setdefault("split_statements", True)
     return SQLExecuteQueryOperator(task_id=task_id, sql=text, conn_id=conn_id, **more)
 """
 

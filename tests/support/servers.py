@@ -42,7 +42,7 @@ class Postgres:
     def __enter__(self):
         initdb = program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         self._bin = initdb.resolve().parent
-        self._folder, self._user = server_folder("weave-pg-")
+        self.folder, self._user = server_folder("weave-pg-")
         self.port = free_port()
         self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
         self.start()
@@ -50,24 +50,24 @@ class Postgres:
 
     def __exit__(self, *error):
         self.crash()
-        shutil.rmtree(self._folder)
+        shutil.rmtree(self.folder)
 
-    def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=200"
-        self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
+    def start(self, more=""):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off -c max_connections=200 {more}"
+        self._run("pg_ctl", "start", "--wait", "--log", str(self.folder / "log"), "--options", options)
 
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
     def _run(self, name, *arguments):
-        command = [self._bin / name, "-D", self._folder / "data", *arguments]
-        subprocess.run(command, check=True, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL)
+        command = [self._bin / name, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, check=True, user=self._user, cwd=self.folder, stdout=subprocess.DEVNULL)
 
     def connect(self, database="postgres"):
         return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", dbname=database, autocommit=True)
 
     def log(self):
-        return (self._folder / "log").read_text()
+        return (self.folder / "log").read_text()
 
     def new_database(self, template="template0"):
         name = f"db_{uuid.uuid4().hex[:12]}"

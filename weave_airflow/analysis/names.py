@@ -47,12 +47,13 @@ def table_of_asset(uri: str) -> Table | None:
 
 
 class Session:
-    """`exists` asks the database, and gives None where it cannot be asked."""
+    """`exists` asks the database, and gives None where it cannot be asked. A table with no name is its schema."""
 
     def __init__(self, database: Database, exists: Callable[[Table], bool | None]) -> None:
         self._start = self.database = database
         self._exists = exists
         self._made: set[Table] = set()
+        self._made_objects: set[str] = set()
         # A bare name that could be in any of several schemas.
         self.ambiguous: str | None = None
         self._resolved: dict[tuple[str, str, str], Table] = {}
@@ -87,16 +88,27 @@ class Session:
                 self.ambiguous = name.name
             if exists is not False:
                 return table
+        return self._home(name)
+
+    def _home(self, name: Name) -> Table:
+        """Where it would be created: in the first schema of the path that there is."""
+        candidates = self.candidates(name)
+        for table in candidates if len(candidates) > 1 else ():
+            if table.schema.lower() in self._made_objects or self._exists(replace(table, name="")) is not False:
+                return table
         return candidates[0]
 
     def step(self, statement: Statement) -> list[tuple[Table, Table | None]]:
         """Moves past a statement. Gives the table of each of its effects, and what that is renamed to."""
         tables: list[tuple[Table, Table | None]] = []
+        if statement.creates_object:
+            self._made_objects.add(statement.creates_object)
+            self._resolved.clear()
         for effect in statement.effects:
             if effect.temporary:
                 table = replace(self.candidates(effect.table)[0], catalog="", schema=TEMPORARY, assumed=False)
             else:
-                table = self.candidates(effect.table)[0] if effect.action in CREATES else self.resolve(effect.table)
+                table = self._home(effect.table) if effect.action in CREATES else self.resolve(effect.table)
             renamed = None
             if effect.renamed_to:
                 renamed = self.candidates(effect.renamed_to)[0]

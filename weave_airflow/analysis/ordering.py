@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError
 
 from weave_airflow.analysis.graph import Graph
+from weave_airflow.model.definition import SqlText
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Index, Table
 from weave_airflow.model.wording import count
+
+Edge = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -18,13 +22,16 @@ class Pair:
     writer: str
     reader: str
     table: Table
-    ticked: bool = False
+    # What the reader calls it, where that is a view or a partitioned table over it.
+    read_as: Table
+    # Why a person should look before the dependency is added. None if there is no need.
+    unticked: str | None = None
 
     def was_observed(self, dag: Dag) -> bool:
         """Whether one of its tasks was only seen to use the table, in a run."""
         seen = {task.task_id: task.observed for task in dag.tasks if task.observed and task.study.tables.gap}
         writer, reader = seen.get(self.writer), seen.get(self.reader)
-        return bool((writer and self.table in writer.writes) or (reader and self.table in reader.reads))
+        return bool((writer and self.table in writer.writes) or (reader and self.read_as in reader.reads))
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +40,8 @@ class Ordering:
     reversed: tuple[Pair, ...]
     # Why the DAG is not fully checked.
     gaps: tuple[str, ...]
+    # A database could not be asked this time.
+    interrupted: bool = False
 
 
 def find_order(dag: Dag, index: Index) -> Ordering:
@@ -42,68 +51,103 @@ def find_order(dag: Dag, index: Index) -> Ordering:
         graph = Graph(dag.tasks)
     except CycleError:
         return Ordering((), (), ("its dependencies form a loop",))
+    unseen = sorted({task.study.unseen for task in dag.tasks if task.study.unseen}, key=lambda doubt: doubt.reason)
     gaps = [*_unfollowed(dag), *_shared_names(dag, graph)]
-    unordered: dict[tuple[str, str], Table] = {}
+    gaps += [f"views and partitions were not followed, since {doubt.reason}" for doubt in unseen]
+    unordered: dict[Edge, Pair] = {}
     backwards = []
-    for pair in sorted(_pairs(dag, index)):
+    for pair in sorted(set(_pairs(dag, index))):
         if graph.precedes(pair.reader, pair.writer):
             reader, writer = (graph.tasks[task_id].study.tables for task_id in (pair.reader, pair.writer))
             # A query that compares the new rows with the old is a guard, and belongs before the write.
             if not reader.changes and reader.reads & writer.reads - {pair.table}:
                 continue
-            if _feeds(pair.reader, pair.writer, graph):
-                gaps.append(f'"{pair.reader}" and "{pair.writer}" would each have to wait for the other')
-            else:
+            if pair.table in writer.writes and not _holds_state(pair, graph):
                 backwards.append(pair)
         elif graph.precedes(pair.writer, pair.reader):
             continue
         elif graph.on_different_branches(pair.writer, pair.reader):
             gaps.append(f'"{pair.writer}" and "{pair.reader}" share a table but are on different branches')
         else:
-            unordered.setdefault((pair.writer, pair.reader), pair.table)
+            unordered.setdefault((pair.writer, pair.reader), pair)
 
+    for edge in _carrying_state(_circular(dag, list(unordered)), unordered, graph):
+        del unordered[edge]
     if circular := _circular(dag, list(unordered)):
         gaps.append(f'"{circular[0][0]}" and "{circular[0][1]}" would each have to wait for the other')
     edges = [edge for edge in unordered if edge not in circular]
     mended = Graph(dag.tasks, edges) if edges else graph
-    sure = not gaps and index.gap is None
+    doubt = gaps[0] if gaps else index.gap
     missing = tuple(
-        Pair(w, r, unordered[w, r], sure and _is_plain(graph.tasks[w]) and _is_plain(graph.tasks[r]))
+        replace(unordered[w, r], unticked=doubt or _unplain(graph.tasks[w]) or _unplain(graph.tasks[r]))
         for w, r in edges
         if not mended.is_implied(w, r)
     )
-    return Ordering(missing, tuple(backwards), tuple(gaps))
+    once = {(pair.writer, pair.reader, pair.table.label): pair for pair in backwards}
+    return Ordering(missing, tuple(once.values()), tuple(gaps), any(doubt.interrupted for doubt in unseen))
 
 
 def _pairs(dag: Dag, index: Index) -> Iterator[Pair]:
     """Each reader with the writer of its table, where the table has one writer anywhere and nothing here clears it."""
-    writers: dict[Table, list[Task]] = defaultdict(list)
+    writers: dict[Table, dict[str, Table]] = defaultdict(dict)
     cleared: set[Table] = set()
+    tasks = {task.task_id: task for task in dag.tasks}
     for task in dag.tasks:
-        cleared |= task.study.tables.clears | task.study.tables.drops
-        for table in task.study.tables.writes:
-            writers[table].append(task)
+        tables = task.study.tables
+        cleared.update(tables.drops, (held for held, _ in _with_beneath(task, tables.clears)))
+        for held, named in (*((view, view) for view in task.study.views), *_with_beneath(task, tables.writes)):
+            writers[held].setdefault(task.task_id, named)
     for task in dag.tasks:
         tables = task.study.tables
         # A sensor waits for its rows by itself.
-        for table in () if task.is_sensor else tables.reads - cleared:
-            if len(writers[table]) != 1 or index.is_written_outside(table, dag.dag_id):
+        for held, read in () if task.is_sensor else _with_beneath(task, tables.reads):
+            if held in cleared or len(writers[held]) != 1 or index.is_written_outside(held, dag.dag_id):
                 continue
-            [writer] = writers[table]
+            [(writer, written)] = writers[held].items()
             # Defining a view or an empty copy needs the table to exist, and not its rows.
-            needs_writer = tables.writes or not tables.makes or table in writer.study.tables.makes
-            if writer is not task and needs_writer:
-                yield Pair(writer.task_id, task.task_id, table)
+            needs_writer = tables.writes or not tables.makes or written in tasks[writer].study.tables.makes
+            if writer != task.task_id and needs_writer:
+                yield Pair(writer, task.task_id, written, read)
+
+
+def _with_beneath(task: Task, tables: frozenset[Table]) -> Iterator[tuple[Table, Table]]:
+    """Each table that holds their rows, with the one that the task names."""
+    return ((held, table) for table in sorted(tables) for held in (table, *task.study.beneath.get(table, ())))
+
+
+def _holds_state(pair: Pair, graph: Graph) -> bool:
+    """Whether a table that is read early and written late is meant to carry something to the next run."""
+    reader, writer = graph.tasks[pair.reader], graph.tasks[pair.writer]
+    tables = writer.study.tables
+    texts = (step.text for script in writer.work.scripts for step in script.steps if isinstance(step, SqlText))
+    stamps = writer.study.volatile or any(re.search(r"\bUPDATE\b|\{\{", text, re.IGNORECASE) for text in texts)
+    # As a watermark does that is set from the clock or from the run's date.
+    has_no_source = stamps and not tables.gap and tables.reads <= {pair.table} and pair.table in tables.appends
+    return _feeds(pair.reader, pair.writer, graph) or (has_no_source and bool(reader.study.tables.writes))
+
+
+def _carrying_state(circular: list[Edge], pairs: dict[Edge, Pair], graph: Graph) -> list[Edge]:
+    """Of the new edges in a cycle, those that lead back from a last task, and so stand for the last run's state."""
+    readers = {reader for _, reader in circular}
+    late = [(w, r) for w, r in circular if any(graph.precedes(other, w) for other in readers - {r})]
+    if len(late) == len(circular):
+        # State is changed in place, where what is staged is replaced.
+        late = [(w, r) for w, r in late if pairs[w, r].table in graph.tasks[w].study.tables.appends]
+    return late if len(late) < len(circular) else []
 
 
 def _feeds(first: str, last: str, graph: Graph) -> bool:
     """Whether what one task writes reaches a later one, as when an incremental load stages what is new."""
+
+    def reads(task_id: str) -> set[Table]:
+        return {held for held, _ in _with_beneath(graph.tasks[task_id], graph.tasks[task_id].study.tables.reads)}
+
     reached = set(graph.tasks[first].study.tables.writes)
     for task_id in graph.ancestors(last) if reached else ():
         tables = graph.tasks[task_id].study.tables
-        if graph.precedes(first, task_id) and tables.reads & reached:
+        if graph.precedes(first, task_id) and reads(task_id) & reached:
             reached |= tables.writes
-    return bool(graph.tasks[last].study.tables.reads & reached)
+    return bool(reads(last) & reached)
 
 
 def _unfollowed(dag: Dag) -> Iterator[str]:
@@ -133,8 +177,8 @@ def _shared_names(dag: Dag, graph: Graph) -> Iterator[str]:
         yield f'several tables may be called "{name}", and the search path is not known'
 
 
-def _circular(dag: Dag, edges: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The new edges that would be part of a cycle. None of them is more right than the others."""
+def _circular(dag: Dag, edges: list[Edge]) -> list[Edge]:
+    """The new edges that would be part of a cycle."""
     if not edges:
         return []
     try:
@@ -151,13 +195,13 @@ def _circular(dag: Dag, edges: list[tuple[str, str]]) -> list[tuple[str, str]]:
     return []
 
 
-def _is_plain(task: Task) -> bool:
-    """It reads one table and replaces its target, and waits for its upstream tasks in the usual way."""
+def _unplain(task: Task) -> str | None:
+    """A plain task reads one table and replaces its target, and waits for its upstream tasks in the usual way."""
     tables = task.study.tables
-    return (
-        len(tables.reads) == 1
-        and len(tables.replaces) == 1
-        and not tables.appends
-        and not tables.reads & tables.replaces
-        and task.trigger_rule == "all_success"
-    )
+    if task.trigger_rule != "all_success":
+        return f'"{task.task_id}" has the trigger rule {task.trigger_rule}'
+    if tables.appends or tables.reads & tables.replaces:
+        return f'"{task.task_id}" keeps rows that its table already holds'
+    if len(tables.replaces) != 1:
+        return f'"{task.task_id}" replaces {count(len(tables.replaces), "table")}'
+    return f'"{task.task_id}" reads {count(len(tables.reads), "table")}' if len(tables.reads) != 1 else None

@@ -59,6 +59,10 @@ class Ledger:
         if session.ambiguous:
             self.cannot_follow(f'"{session.ambiguous}" could be in any of several schemas on its search path')
 
+    def views(self) -> dict[Table, frozenset[Table]]:
+        lasting = (view for view in self._views if view in self._makes and view.schema != TEMPORARY)
+        return {view: frozenset(self._views[view]) for view in lasting}
+
     def _apply(self, effect: Effect, table: Table) -> None:
         action = effect.action
         if action in CREATES:

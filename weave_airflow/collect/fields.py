@@ -38,3 +38,5 @@ class Fields:
     load_file: Callable[[str], SqlText | NoSql]
     # Why its templates cannot be rendered as Airflow would.
     odd_templates: str | None = None
+    # It has every field, and not only those that Airflow stores.
+    complete: bool = False

@@ -17,6 +17,8 @@ from airflow.sdk.definitions.mappedoperator import MappedOperator
 
 from weave_airflow.collect.fields import AT_RUN_TIME, OWN_MAP, Fields
 from weave_airflow.collect.operators import read_work
+from weave_airflow.collect.rewriting import pre_execute_hook, rewriter_of
+from weave_airflow.collect.template_names import DATED, REMOVED, is_dateless
 from weave_airflow.model.definition import Group, NoSql, SqlText, Work
 from weave_airflow.model.snapshot import Dag, Task
 
@@ -44,7 +46,9 @@ def read_dag(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> Dag:
         )
         for task in dag.tasks
     )
-    return Dag(dag.dag_id, tasks, groups=tuple(_groups(dag.task_group)))
+    return Dag(
+        dag.dag_id, tasks, groups=tuple(_groups(dag.task_group)), dateless=is_dateless(type(dag.timetable).__name__)
+    )
 
 
 def read_task_work(task: BaseOperator, own_maps: Mapping[str, OperatorMap]) -> Work:
@@ -60,7 +64,10 @@ def read_works(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> dict[str, Work]
             work = _work(task, files, own_maps)
             if work.scripts or work.references:
                 likeness = first_alike.setdefault(_arguments(task), task.task_id)
-                work = replace(work, likeness=likeness, includes=files.included_by(work))
+                work = replace(work, likeness=likeness, includes=files.included_by(work), forgiving=files.forgiving)
+            if work.has_sql:
+                operator: Any = task.operator_class if isinstance(task, MappedOperator) else type(task)
+                work = replace(work, rewriter=rewriter_of(task, operator), hooked=bool(pre_execute_hook(task)))
         except Exception as error:  # noqa: BLE001
             # An operator's property may do anything.
             work = Work(gap=f"reading its fields raised {type(error).__name__}")
@@ -77,7 +84,7 @@ def _work(task: Any, files: _Files, own_maps: Mapping[str, OperatorMap]) -> Work
 
     def work_with(get: Any) -> Work:
         templates = (tuple(task.template_fields), tuple(task.template_ext))
-        return read_work(Fields(classes, stock, *templates, get, files.load, files.odd), own_maps)
+        return read_work(Fields(classes, stock, *templates, get, files.load, files.odd, complete=True), own_maps)
 
     if not mapped:
         return work_with(lambda name: _plain(getattr(task, name, None)))
@@ -192,6 +199,11 @@ class _Files:
         self._dag = dag
         odd = set(dag.jinja_environment_kwargs or ()) - _HARMLESS_JINJA_OPTIONS
         self.odd = "its DAG changes Jinja's options" if odd else None
+        self.forgiving = (
+            dag.template_undefined is not jinja2.StrictUndefined
+            or "undefined" in (dag.jinja_environment_kwargs or ())
+            or any(name in DATED or name in REMOVED for name in dag.user_defined_macros or ())
+        )
 
     @cached_property
     def _environment(self) -> jinja2.Environment:

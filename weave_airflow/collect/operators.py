@@ -10,7 +10,7 @@ from typing import Any
 
 from weave_airflow.collect.allocation import read_allocation
 from weave_airflow.collect.fields import AT_RUN_TIME, OWN_MAP, Fields, Unknown
-from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, SqlText, Use, Work
+from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, Sending, SqlText, Use, Work
 from weave_airflow.model.operator_map import OperatorMap
 
 Step = SqlText | NoSql | NamedTable
@@ -81,9 +81,29 @@ class _Reader:
             elif templated and self.fields.template_ext and item.endswith(self.fields.template_ext):
                 yield self._renderable(self.fields.load_file(item))
             elif re.fullmatch(r"\S+\.(sql|hql|j2|jinja2?)", item, re.IGNORECASE):
-                yield NoSql(f'its SQL is in "{item}", which the operator reads by itself')
+                yield self._unread(item, templated)
             else:
                 yield self._renderable(SqlText(item, templated=templated))
+
+    def _unread(self, name: str, templated: bool) -> NoSql:
+        if not (templated and self.fields.stock and self.fields.template_ext):
+            return NoSql(f'its SQL is in "{name}", which the operator reads by itself')
+        endings = " or ".join(self.fields.template_ext)
+        return NoSql(
+            f'Airflow sends the name "{name[-200:]}" as its SQL: it reads a file only if that ends in {endings}, in '
+            "those very letters.",
+            broken=True,
+        )
+
+    def _sending(self) -> Sending | None:
+        fields = self.fields
+        if not (fields.complete and fields.stock and "SQLExecuteQueryOperator" in fields.classes):
+            return None
+        autocommit, splits, given = map(fields.get, ("autocommit", "split_statements", "parameters"))
+        if isinstance(autocommit, Unknown) or isinstance(splits, Unknown):
+            return None
+        parameters = tuple(given) if isinstance(given, dict) else len(given) if isinstance(given, list) else None
+        return Sending(bool(autocommit), bool(splits), parameters or None)
 
     def _renderable(self, step: SqlText | NoSql) -> Step:
         odd = self.fields.odd_templates
@@ -118,6 +138,7 @@ class _Reader:
             path[1] if path else None,
             _ENGINE_FIELDS.get(conn_field),
             has_parameters=bool(get("parameters")),
+            sending=self._sending(),
         )
 
     def mapped(self, own: OperatorMap) -> Script:

@@ -28,7 +28,7 @@ class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(("*", "**"))
 
     def __init__(self, includes: Mapping[str, str]) -> None:
-        loader = jinja2.DictLoader({name: text.removeprefix("\ufeff") for name, text in includes.items()})
+        loader = jinja2.DictLoader(includes)
         super().__init__(undefined=jinja2.StrictUndefined, extensions=["jinja2.ext.do"], loader=loader, optimized=False)
         self.filters.update(FILTERS)
 

@@ -13,6 +13,7 @@ from weave_airflow.collect.allocation import read_allocation
 from weave_airflow.collect.carry import carried
 from weave_airflow.collect.fields import NOT_STORED, OWN_MAP, Fields
 from weave_airflow.collect.operators import read_work
+from weave_airflow.collect.template_names import is_dateless
 from weave_airflow.model.definition import Group, NoSql, Script, Work
 from weave_airflow.model.operator_map import OperatorMap
 from weave_airflow.model.snapshot import Dag, Task
@@ -39,7 +40,8 @@ def read_stored(dag_id: str, stored: Json, own_maps: Mapping[str, OperatorMap]) 
                 work,
             )
         )
-    return Dag(dag_id, tuple(tasks), groups=tuple(_groups(stored.get("task_group") or {}, None)))
+    dateless = is_dateless((stored.get("timetable") or {}).get("__type", ""))
+    return Dag(dag_id, tuple(tasks), groups=tuple(_groups(stored.get("task_group") or {}, None)), dateless=dateless)
 
 
 @cache
@@ -82,6 +84,8 @@ def _without_policy(task: Json, own_maps: Mapping[str, OperatorMap]) -> Work:
         lambda name: NoSql(f'Its SQL file "{name[-200:]}" could not be read where Airflow looks for it.', broken=True),
     )
     work = read_work(fields, own_maps)
+    if work.scripts:
+        work = replace(work, forgiving=True, hooked=bool(task.get("_pre_execute_hook") or task.get("pre_execute")))
     if task.get("_is_empty"):
         return work
     inlets, outlets = (

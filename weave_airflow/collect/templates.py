@@ -20,6 +20,7 @@ from dateutil.parser import parse as parse_date
 from dateutil.relativedelta import relativedelta
 
 from weave_airflow.collect.sandbox import MOST_CHARACTERS, LimitError, Sandbox, render_within_limits
+from weave_airflow.collect.template_names import DATED, why_undefined
 
 # Takes a secret's place, so that the secret reaches no finding, no log and no warehouse.
 HIDDEN = "weave_hidden_value"
@@ -30,7 +31,7 @@ ANOTHER_DATE = pendulum.datetime(2027, 8, 24, 13, 37, 41)
 _TAG = re.compile(r"\{[{%#]")
 _BARE_NAME = re.compile(r"(?<!\{)(\{\{ *[a-z_]\w*(?:\.[A-Za-z_]\w*)* *\}\})")
 _AT_RUN_TIME = (
-    "conn dag_run expanded_ti_count inlet_events map_index_template outlet_events partition_key task_reschedule_count "  # noqa: SIM905
+    "conn expanded_ti_count inlet_events map_index_template outlet_events partition_key task_reschedule_count "  # noqa: SIM905
     "triggering_asset_events task_state_store asset_state_store inlets outlets".split()
 )
 
@@ -163,7 +164,15 @@ class Renderer:
         }
 
     def render(
-        self, text: str, dag_id: str, task_id: str, params: Mapping[str, Any] | None, includes: Mapping[str, str]
+        self,
+        text: str,
+        dag_id: str,
+        task_id: str,
+        params: Mapping[str, Any] | None,
+        includes: Mapping[str, str],
+        *,
+        dateless: bool = False,
+        forgiving: bool = False,
     ) -> Rendered | Unrendered:
         if len(text) > MOST_CHARACTERS:
             return Unrendered(f"its SQL is over the limit of {MOST_CHARACTERS:,} characters")
@@ -181,6 +190,11 @@ class Renderer:
             "task_instance": instance,
             "task_instance_key_str": f"{dag_id}__{task_id}__{self._shared['ds_nodash']}",
         }
+        date = self._shared["logical_date"]
+        dates = {"run_after": date, "start_date": date, "logical_date": None if dateless else date}
+        context["dag_run"] = _RunTime("dag_run", dag_id=dag_id, run_id=self._shared["run_id"], **dates)
+        if dateless:
+            context = {name: value for name, value in context.items() if name not in DATED}
         try:
             return Rendered(render_within_limits(_compiled(outline, tuple(includes.items())), context), own.used_blank)
         except jinja2.TemplateAssertionError as error:
@@ -192,6 +206,9 @@ class Renderer:
         except (_NotKnownError, LimitError) as error:
             return Unrendered(str(error))
         except jinja2.UndefinedError as error:
+            name = re.fullmatch(r"'(\w+)' is undefined", error.message or "")
+            if name and not forgiving and (why := why_undefined(name[1])):
+                return Unrendered(why, broken=True)
             return Unrendered(f"its template uses something that Weave does not have ({error.message})")
         except Exception as error:  # noqa: BLE001
             return Unrendered(f"its template raised {type(error).__name__}")

@@ -57,6 +57,16 @@ class NamedTable:
 
 
 @dataclass(frozen=True, slots=True)
+class Sending:
+    """How Airflow's own SQL operator gives its text to the driver."""
+
+    autocommit: bool = False
+    splits: bool = False
+    # The names of its parameters, or how many there are. None if it has none, or they are known only at run time.
+    parameters: tuple[str, ...] | int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Script:
     """What a task does on one connection, in order. A mapped task has one for each instance."""
 
@@ -68,6 +78,8 @@ class Script:
     # What the operator implies, for when its connection is not known.
     dialect: str | None = None
     has_parameters: bool = False
+    # None unless the operator is known to hand its SQL to the driver as it is.
+    sending: Sending | None = None
     # A mapped instance's own. None where they are known only at run time.
     params: Mapping[str, Any] | None = field(default_factory=dict)
     allocation: Allocation | None = None
@@ -101,6 +113,12 @@ class Work:
     likeness: str | None = None
     # It is one of Weave's guarded loads.
     is_load: bool = False
+    # Code that runs before its SQL is sent, and was seen to change it: "pre_execute hook".
+    rewriter: str | None = None
+    # It has a pre_execute hook, which could.
+    hooked: bool = False
+    # Its DAG may supply a template name that Airflow does not, or pass over one that is missing.
+    forgiving: bool = False
 
     @property
     def has_sql(self) -> bool:

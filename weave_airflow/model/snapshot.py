@@ -91,6 +91,8 @@ class Dag:
     # Of its file.
     import_failure: ImportFailure | None = None
     schedules: Schedules = field(default_factory=Schedules)
+    # Assets start its runs, which then have no logical date.
+    dateless: bool = False
 
     @property
     def is_file(self) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from weave_airflow.model.definition import Reference
-from weave_airflow.model.tables import TaskTables
+from weave_airflow.model.tables import Table, TaskTables
 
 
 class Objection(StrEnum):
@@ -55,6 +56,12 @@ class Study:
     fingerprint: str | None = None
     # Running it twice gives something that running it once does not: it uses the time, or chance.
     volatile: bool = False
+    # The views that it defines, each with the tables that it shows.
+    views: Mapping[Table, frozenset[Table]] = field(default_factory=dict)
+    # For a table that it uses, the others that hold those rows: under a view, as partitions, or by another host name.
+    beneath: Mapping[Table, frozenset[Table]] = field(default_factory=dict)
+    # Why those are not known.
+    unseen: Doubt | None = None
     # None until the database has been asked.
     compiled: tuple[Fault | Doubt, ...] | None = None
     # None until its allocations have been held against their tables.

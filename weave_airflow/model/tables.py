@@ -50,6 +50,8 @@ class Database:
     search_path: tuple[str, ...] = ()
     path_assumed: bool = False
     ignores_case: bool = False
+    # Who the server says that it is, whatever it was called. It holds until the server restarts.
+    identity: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

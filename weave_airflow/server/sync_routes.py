@@ -127,6 +127,7 @@ def _document(shown: Review) -> dict[str, Any]:
                 "reader": each.edge.downstream,
                 "table": each.table,
                 "ticked": each.ticked,
+                "unticked": each.unticked,
                 "line": each.edge.to_paste,
             }
             for id_, each in shown.suggestions.items()

@@ -59,6 +59,7 @@ class Compiler:
 
     def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | Future | None:
         graph, shapers = self.graph(dag)
+        table = next((twin for twin in self.reading.warehouses.twins(table) if twin in shapers), table)
         earlier = [task_id for task_id in shapers.get(table, ()) if graph.precedes(task_id, task.task_id)]
         last = earlier[-1:]
         for task_id in reversed(earlier[:-1]):
@@ -70,6 +71,7 @@ class Compiler:
         return left[0] if left else None
 
     def made_elsewhere(self, table: Table) -> Shape | Future | None:
+        table = next(filter(self.index.maker, self.reading.warehouses.twins(table)), table)
         if maker := self.index.maker(table):
             dag = self._fetch(maker[0])
             if dag is None or maker[1] not in dag.task_ids:
@@ -119,6 +121,7 @@ class _TaskCompiler:
         upstream, graph = partial(compiler.left_upstream, dag, task), compiler.graph(dag)[0]
         for script in compiler.reading.scripts(dag, task):
             self._link, self._session = script.link, script.session()
+            self._result.said += script.flaws
             self._dialect = script.database.dialect or ""
             self._stand_ins = StandIns(
                 self._link, self._session, self._parses, self._result.shapes, upstream, compiler.made_elsewhere
@@ -161,8 +164,7 @@ class _TaskCompiler:
         if not statement.whole:
             raise DoubtError(Doubt(str(statement.gap)))
         refusal = self._link.prepare(statement.text, self._session.database.search_path)
-        # The same code stands for a few faults of meaning, which a table's new columns may mend.
-        if refusal and refusal.objection is Objection.SYNTAX and "INSERT has more" not in refusal.message:
+        if refusal and refusal.objection is Objection.SYNTAX:
             raise RefusedError(refusal, statement.text)
         if statement.opaque:
             raise DoubtError(Doubt(statement.gap or "no database checks a routine's body before it runs"))

@@ -16,6 +16,7 @@ from weave_airflow.model.finding import Outcome, TableUse
 from weave_airflow.model.schedule import Namespace
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.tables import Index, IndexedDag
+from weave_airflow.services.beneath import with_beneath
 from weave_airflow.services.compiling import Compiler
 from weave_airflow.services.reading import Reading, index_entries
 from weave_airflow.settings import settings
@@ -63,6 +64,8 @@ class Bench:
                 dag = self._study(dag)
             if family is CONFIGURATION:
                 dag = self._compiler.compile(dag)
+            elif family is ORDER:
+                dag = with_beneath(dag, self._reading.warehouses)
         except Exception as error:  # noqa: BLE001
             return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
         outcome = judge(family, dag, Context(as_of, self._index, namespaces or {}), as_of)
@@ -93,7 +96,7 @@ def _uses(dag: Dag) -> tuple[TableUse, ...]:
         TableUse(task.task_id, table.id, writes)
         for task in (() if dag.stale else dag.tasks)
         for writes, tables in ((False, task.study.tables.reads), (True, task.study.tables.writes))
-        for table in tables
+        for table in tables.union(*(task.study.beneath.get(each, ()) for each in tables))
     )
 
 

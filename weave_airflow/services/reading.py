@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from weave_airflow.analysis.names import Session
+from weave_airflow.analysis.sql import sending
 from weave_airflow.analysis.sql.commands import parse_search_path
 from weave_airflow.analysis.sql.identifiers import parse_table
 from weave_airflow.analysis.sql.quoting import without_strings
@@ -24,6 +25,7 @@ from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection, Study
 from weave_airflow.model.tables import Database, IndexedDag
 from weave_airflow.services.allocation_reading import ReadAllocation, render_allocation
+from weave_airflow.services.flaws import SentText, flaws_of
 from weave_airflow.services.parses import Parses
 from weave_airflow.warehouse.connections import Warehouses
 from weave_airflow.warehouse.link import Link
@@ -55,6 +57,8 @@ class ReadScript:
     # Why its database or dialect is not known.
     lost: Doubt | None = None
     params: Mapping[str, Any] | None = None
+    # Why it fails as it is sent. Its statements are still followed.
+    flaws: tuple[Fault, ...] = ()
 
     def session(self) -> Session:
         return Session(self.database, self.link.exists)
@@ -62,7 +66,7 @@ class ReadScript:
 
 class Reading:
     def __init__(self, warehouses: Warehouses) -> None:
-        self._warehouses = warehouses
+        self.warehouses = warehouses
         self.parses: defaultdict[str, Parses] = defaultdict(Parses)
         self._renderer = Renderer()
         self._another_day = Renderer(ANOTHER_DATE)
@@ -82,7 +86,9 @@ class Reading:
         if said.source is None or not said.source.templated:
             return set()
         params = None if said.params is None else {**task.params, **said.params}
-        other = self._another_day.render(said.source.text, dag.dag_id, task.task_id, params, task.work.includes)
+        other = self._another_day.render(
+            said.source.text, dag.dag_id, task.task_id, params, task.work.includes, dateless=dag.dateless
+        )
         return words(said.statement.text) - words(other.text if isinstance(other, Rendered) else said.source.text)
 
     def _study(self, dag: Dag, task: Task) -> Study:
@@ -104,11 +110,12 @@ class Reading:
             known = all(reference.dag_id and reference.request for reference in references)
             sent = [repr(references)]
         does_work = bool(sent and (tables.gap or tables.reads or tables.changes)) and HIDDEN not in "".join(sent)
-        return Study(tables, references, stable_id(*sent) if known and does_work else None, volatile)
+        return Study(tables, references, stable_id(*sent) if known and does_work else None, volatile, ledger.views())
 
     def _render(self, dag: Dag, task: Task, text: str, params: Mapping[str, Any] | None) -> Rendered | Unrendered:
         merged = None if params is None else {**task.params, **params}
-        return self._renderer.render(text, dag.dag_id, task.task_id, merged, task.work.includes)
+        terms = {"dateless": dag.dateless, "forgiving": task.work.forgiving}
+        return self._renderer.render(text, dag.dag_id, task.task_id, merged, task.work.includes, **terms)
 
     def _name(self, dag: Dag, task: Task, text: str | None, params: Mapping[str, Any] | None) -> str | None:
         rendered = self._render(dag, task, text, params) if text else None
@@ -126,7 +133,7 @@ class Reading:
     def _read(self, dag: Dag, task: Task, script: Script) -> ReadScript:
         given = (script.conn_id, script.database, script.search_path)
         conn_id, name, path = found = [self._name(dag, task, text, script.params) for text in given]
-        link = self._warehouses.link(conn_id, name, script.dialect)
+        link = self.warehouses.link(conn_id, name, script.dialect)
         database = link.database
         if path:
             database = replace(database, search_path=parse_search_path(path), path_assumed=False)
@@ -141,14 +148,27 @@ class Reading:
             render = partial(self._render, dag, task, params=script.params)
             allocation = render_allocation(script.allocation, database.dialect or "", render)
             parts += [] if lost else _filters_reads(script.allocation, allocation, str(database.dialect))
+        texts: list[SentText] = []
         for step in script.steps:
-            parts += self._parts(dag, task, script, step, lost or str(database.dialect))
+            parts += self._parts(dag, task, script, step, lost or str(database.dialect), texts)
         said = tuple(parts) or (Doubt("its SQL holds no statement"),)
-        return ReadScript(link, database, said, allocation, lost, script.params)
+        return ReadScript(
+            link, database, said, allocation, lost, script.params, flaws_of(texts, script, task.work, link)
+        )
 
     def _parts(
-        self, dag: Dag, task: Task, script: Script, step: SqlText | NoSql | NamedTable, dialect: str | Doubt
+        self,
+        dag: Dag,
+        task: Task,
+        script: Script,
+        step: SqlText | NoSql | NamedTable,
+        dialect: str | Doubt,
+        texts: list[SentText],
     ) -> Iterator[Said | Fault | Doubt]:
+        """It adds to `texts` what the step would send."""
+        if task.work.rewriter and not isinstance(step, NamedTable):
+            yield Doubt(f"its {task.work.rewriter} changes what it sends as it runs")
+            return
         if isinstance(step, NoSql):
             yield Fault(Objection.SOURCE, step.reason) if step.broken else Doubt(step.reason)
             return
@@ -158,7 +178,7 @@ class Reading:
             unknown = dialect if isinstance(dialect, Doubt) else Doubt("one of its tables is known only at run time")
             yield Said(declared(step.use, name, creates=step.own)) if name else unknown
             return
-        text = step.text.removeprefix("\ufeff").replace("\r\n", "\n")
+        text = step.text.replace("\r\n", "\n")
         rendered = self._render(dag, task, text, script.params) if step.templated else Rendered(text)
         if isinstance(rendered, Unrendered):
             fault = Fault(Objection.SOURCE, rendered.reason, file=step.file, line=rendered.line if step.file else None)
@@ -166,16 +186,19 @@ class Reading:
         elif step.or_number and _is_number(rendered.text):
             return
         elif isinstance(dialect, Doubt):
+            texts.append(SentText(step, rendered, ()))
             yield dialect
         elif task.work.in_house and re.search(
             r"\{|%\(?\w|\$\{?[A-Za-z]\w*\b(?!\$)", without_strings(rendered.text, dialect)
         ):
             yield Doubt("its SQL has placeholders, which its in-house operator fills in as it runs")
         else:
-            text = rendered.text
+            text = rendered.text.replace(sending.MARK, "")
             if script.has_parameters and dialect != "sqlite":
                 text = _PLACEHOLDER.sub(lambda found: "%" if found[0] == "%%" else "NULL", text)
             statements = self.parses[dag.dag_id].script(text, dialect)
+            written = read_script(rendered.text, dialect) if script.has_parameters and script.sending else statements
+            texts.append(SentText(step, rendered, written))
             if rendered.has_blanks and not statements:
                 yield Doubt("some of its SQL comes from a param that is empty until it runs")
             for statement in statements:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from weave_airflow.analysis.graph import Graph
 from weave_airflow.analysis.names import Session
 from weave_airflow.analysis.sql.commands import changes_grammar
 from weave_airflow.analysis.sql.quoting import clause_at, excerpt, marked, scrubbed
 from weave_airflow.analysis.sql.statement import Statement
-from weave_airflow.model.definition import SqlText
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.study import Doubt, Fault, Objection
 from weave_airflow.model.tables import Index, Table
@@ -36,6 +36,7 @@ class Refusals:
         # An earlier statement did something that Weave could not follow.
         self._blind = False
         self._other_grammar = False
+        self._keyed: set[str] = set()
 
     def skip(self) -> None:
         """Moves past SQL that Weave does not have."""
@@ -44,6 +45,7 @@ class Refusals:
     def step(self, statement: Statement) -> None:
         self._blind |= statement.gap is not None
         self._other_grammar |= changes_grammar(statement)
+        self._keyed |= _keyed_by(statement)
 
     def verdict(self, error: RefusedError, said: Said, number: int) -> Fault | Doubt:
         refusal, statement = error.refusal, said.statement
@@ -82,6 +84,8 @@ class Refusals:
             yield "it lacked values that a run would give it"
         if self._other_grammar:
             yield "an earlier statement changes how its SQL is read"
+        if self._task.work.hooked:
+            yield "its pre_execute hook may change that"
         if objection is Objection.SYNTAX:
             return
         if self._blind:
@@ -98,13 +102,17 @@ class Refusals:
             yield "that may be the sequence of a column that a task creates"
         if objection in (Objection.COLUMN, Objection.MEANING):
             names = words(" ".join([name, *(each.name for each in named)]))
-            if task_id := self._reshaping_upstream(names):
+            if named and (task_id := self._reshaping_upstream(names)):
                 yield f'"{task_id}", which runs earlier, may change its tables'
+        if refusal.wants_key and {each.name for each in named} & {*self._keyed, *self._keyed_upstream()}:
+            yield "this run gives its table a primary key first, which may mend that"
         if objection in (Objection.TABLE, Objection.OBJECT):
             table = next((self._session.resolve(n) for n in named if n.name.lower() == name.lower()), None)
             # Such as a sequence, or a table that a function is given as a string.
             if objection is Objection.TABLE and table is None and words(name) <= words(said.statement.text):
                 yield "it names that table where Weave cannot stand in for it"
+            if table and table.schema.lower() in objects and self._link.exists(replace(table, name="")) is False:
+                yield "a task creates its schema, and may put the table there"
             if task_id := self._unfollowed_upstream(table):
                 yield f'"{task_id}", which runs earlier, may create what it lacks'
             if self._index.gap:
@@ -118,14 +126,33 @@ class Refusals:
                 return task_id
         return None
 
+    def _keyed_upstream(self) -> Iterator[str]:
+        for task_id in self._graph.ancestors(self._task.task_id):
+            for script in self._reading.scripts(self._dag, self._graph.tasks[task_id]):
+                yield from (name for p in script.parts if isinstance(p, Said) for name in _keyed_by(p.statement))
+
     def _reshaping_upstream(self, names: set[str]) -> str | None:
-        """An earlier task whose SQL is not followed, and may alter a table or column of one of these names."""
+        """An earlier task that is not followed, and may alter a table or column of one of these names."""
         for task_id in reversed(self._graph.ancestors(self._task.task_id)):
             earlier = self._graph.tasks[task_id]
-            for script in self._reading.scripts(self._dag, earlier) if earlier.study.tables.gap else ():
-                texts = [p.statement.text for p in script.parts if isinstance(p, Said) and p.statement.opaque]
-                if not all(isinstance(part, Said) for part in script.parts):
-                    texts += [s.text for each in earlier.work.scripts for s in each.steps if isinstance(s, SqlText)]
-                if any(said & names and said & {"alter", "create"} for said in map(words, texts)):
-                    return task_id
+            tables = earlier.study.tables
+            # Code that declares a table as its outlet says nothing of that table's columns.
+            if earlier.work.gap and (tables.gap or any(words(table.name) <= names for table in tables.writes)):
+                return task_id
+            parts = (part for script in self._reading.scripts(self._dag, earlier) for part in script.parts)
+            if tables.gap and any(_may_reshape(part, names) for part in parts):
+                return task_id
         return None
+
+
+def _keyed_by(statement: Statement) -> set[str]:
+    adds_key = re.search(r"\bPRIMARY\s+KEY\b", statement.text, re.IGNORECASE)
+    return {effect.table.name for effect in statement.effects} if adds_key else set()
+
+
+def _may_reshape(part: Said | Fault | Doubt, names: set[str]) -> bool:
+    if not isinstance(part, Said):
+        return isinstance(part, Doubt)
+    said = words(part.statement.text) if part.statement.gap else set()
+    calls_code = said & {"call", "execute", "perform"} or "calls the function" in (part.statement.gap or "")
+    return bool(calls_code or (part.statement.opaque and said & names and said & {"alter", "create"}))

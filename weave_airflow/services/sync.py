@@ -75,8 +75,7 @@ def review(path: Path, *, offline: bool, dialect: str | None) -> Review:
     suggestions = defaultdict(list)
     for finding in problems:
         if finding.rule == "order.missing":
-            edge = Edge(finding.dag_id, finding.evidence["writer"], finding.evidence["reader"])
-            suggestions[edge.dag_id].append(Suggestion(edge, finding.evidence["table"], finding.evidence["ticked"]))
+            suggestions[finding.dag_id].append(Suggestion.of(finding))
     # Of two DAGs with one id, the findings are about the first.
     judged = {dag.dag_id: dag for dag in reversed(checked.loaded.dags)}
     by_file = defaultdict(list)

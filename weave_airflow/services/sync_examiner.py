@@ -54,8 +54,8 @@ def _still_apply(source: DAG, suggestions: Collection[Suggestion]) -> Iterator[E
         if is_missing(edge, graph):
             writer, reader = (graph.tasks[task_id].study.tables for task_id in (edge.upstream, edge.downstream))
             # Where the tables cannot be followed from here, the scan knew more: it may have seen the task run.
-            writes = writer.gap or _holds(writer.writes, suggestion.table)
-            if writes and (reader.gap or _holds(reader.reads, suggestion.table)):
+            writes = writer.gap or _holds(writer.writes | writer.makes, suggestion.table)
+            if writes and (reader.gap or _holds(reader.reads, suggestion.read_as or suggestion.table)):
                 yield edge
 
 

@@ -158,5 +158,4 @@ def _why_no_edit(reviewer: Reviewer, place: Place, no_patch: str | None) -> str 
 def _suggestions(found: Iterable[Finding]) -> Iterator[tuple[str, Suggestion]]:
     missing = [each for each in found if each.answer is Answer.PROBLEM and each.rule == "order.missing"]
     for each in sorted(missing, key=lambda each: (each.evidence["writer"], each.evidence["reader"], each.id)):
-        edge = Edge(each.dag_id, each.evidence["writer"], each.evidence["reader"])
-        yield each.id, Suggestion(edge, each.evidence["table"], each.evidence["ticked"])
+        yield each.id, Suggestion.of(each)

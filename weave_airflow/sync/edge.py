@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from weave_airflow.analysis.graph import Graph
+from weave_airflow.model.finding import Finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,16 @@ class Suggestion:
     edge: Edge
     table: str
     ticked: bool
+    # Why it is not ticked. A finding from an earlier release does not say.
+    unticked: str | None = None
+    # What the reader calls the table, where it reads it through another.
+    read_as: str | None = None
+
+    @classmethod
+    def of(cls, finding: Finding) -> Suggestion:
+        evidence = finding.evidence
+        edge = Edge(finding.dag_id, evidence["writer"], evidence["reader"])
+        return cls(edge, evidence["table"], evidence["ticked"], evidence.get("unticked"), evidence.get("read_as"))
 
 
 def is_missing(edge: Edge, graph: Graph) -> bool:

@@ -29,11 +29,13 @@ class Refusal:
     # The missing column or table, without its qualifier.
     name: str | None = None
     position: int | None = None
+    # A primary key on its table would mend it.
+    wants_key: bool = False
 
 
 class Adapter(Protocol):
     def describe(self, database: Database) -> Database:
-        """With what only the server knows: its search path, and how it compares names."""
+        """With what only the server knows: its search path, how it compares names, and who it is."""
 
     def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
         """Has the server compile one statement, and not run it."""

@@ -15,7 +15,7 @@ from airflow.sdk import Connection
 from weave_airflow.analysis.names import server_of
 from weave_airflow.analysis.sql.commands import parse_search_path
 from weave_airflow.model.study import Doubt
-from weave_airflow.model.tables import Database
+from weave_airflow.model.tables import Database, Table
 from weave_airflow.warehouse.adapter import Adapter, UnavailableError
 from weave_airflow.warehouse.link import Link, unavailable
 
@@ -36,12 +36,30 @@ class Warehouses:
         self._offline = offline
         self._dialect = dialect
         self._links: dict[tuple[str | None, str | None, str | None], Link] = {}
+        # By server and database.
+        self._reaching: dict[tuple[str, str], Link] = {}
+        self._by_identity: dict[str | None, set[str]] = {}
 
     def link(self, conn_id: str | None, database: str | None, dialect: str | None) -> Link:
         key = (conn_id, database, dialect)
         if key not in self._links:
-            self._links[key] = self._open(conn_id, database, dialect)
+            link = self._links[key] = self._open(conn_id, database, dialect)
+            place = (link.database.server, link.database.catalog)
+            if not isinstance(link.asker, Doubt) or (link.is_away and place not in self._reaching):
+                self._reaching[place] = link
+            if link.database.identity:
+                self._by_identity.setdefault(link.database.identity, set()).add(link.database.server)
         return self._links[key]
+
+    def reaching(self, table: Table) -> Link | None:
+        """One of the links so far through which its database is, or would be, asked."""
+        return self._reaching.get((table.server, table.catalog))
+
+    def twins(self, table: Table) -> list[Table]:
+        """The table, and then the same one under its server's other host names."""
+        link = self.reaching(table)
+        servers = self._by_identity.get(link.database.identity, ()) if link else ()
+        return [table, *(replace(table, server=server) for server in sorted(servers) if server != table.server)]
 
     def close(self) -> None:
         for link in self._links.values():
@@ -67,12 +85,12 @@ class Warehouses:
             adapter = _adapter(dialect, connection, name)
             return Link(conn_id, adapter.describe(database), adapter)
         except UnavailableError as error:
-            return Link(conn_id, database, unavailable(conn_id, error))
+            return Link(conn_id, database, unavailable(conn_id, error), is_away=True)
         except ImportError:
             return Link(conn_id, database, Doubt(f"the extra weave-airflow[{dialect}] is not installed here"))
         except Exception as error:  # noqa: BLE001
             failure = UnavailableError(f"could not be opened ({type(error).__name__})")
-            return Link(conn_id, database, unavailable(conn_id, failure))
+            return Link(conn_id, database, unavailable(conn_id, failure), is_away=True)
 
 
 def _adapter(dialect: str, connection: Connection, database: str | None) -> Adapter:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.model.study import Doubt
 from weave_airflow.model.tables import Database, Table
 from weave_airflow.warehouse.adapter import Adapter, LockedError, Refusal, UnavailableError
+from weave_airflow.warehouse.catalogue import Catalogue
 
 T = TypeVar("T")
 
@@ -30,6 +32,9 @@ class Link:
     conn_id: str | None
     database: Database
     asker: Adapter | Doubt
+    # It could be asked at other times.
+    is_away: bool = False
+    _no_catalogue: bool = False
     _lock_waits: int = 0
     _tables: dict[Table, tuple[Column, ...] | None] = field(default_factory=dict)
 
@@ -38,6 +43,16 @@ class Link:
 
     def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
         return self._ask(lambda adapter: adapter.columns(query, search_path))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.database, self._catalogue_rows)
+
+    def _catalogue_rows(self, query: str) -> list[list[str]]:
+        if self._no_catalogue or (rows := self._ask(lambda adapter: adapter.catalogue_rows(query))) is None:
+            self._no_catalogue = True
+            raise DoubtError(Doubt(f'the catalogue of "{self.conn_id}" could not be read'))
+        return rows
 
     def quoted(self, name: str) -> str:
         # SQLite reads a double-quoted name that it cannot find as a string.
@@ -53,7 +68,7 @@ class Link:
 
     def exists(self, table: Table) -> bool | None:
         try:
-            return self.columns_of(table) is not None
+            return self.columns_of(table) is not None if table.name else self.catalogue.has_schema(table.schema)
         except DoubtError:
             return None
 
@@ -75,7 +90,7 @@ class Link:
             doubt, give_up = unavailable(self.conn_id, error), True
         if give_up:
             self.close()
-            self.asker = doubt
+            self.asker, self.is_away = doubt, True
         raise DoubtError(doubt)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import mysql.connector
 from airflow.sdk import Connection
+from mysql.connector.constants import DEFAULT_CONFIGURATION, ClientFlag
 
 from weave_airflow.analysis.sql.probes import Column
 from weave_airflow.model.study import Objection
@@ -30,21 +31,43 @@ _OBJECTIONS = {
     1792: Objection.READ_ONLY,
     **dict.fromkeys((1052, 1060, 1066, 1111, 1136, 1222, 1241, 1248, 1582), Objection.MEANING),
 }
+_TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+_WHO = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'server_uid', 'hostname', 'port', 'datadir')"
+
+
+class _OnlyOverTls(mysql.connector.MySQLConnection):
+    def _do_handshake(self) -> None:
+        """The driver has no such mode: where the server offers no TLS, it would send the login in plain text."""
+        super()._do_handshake()
+        if not int(str((self._handshake or {})["capabilities"])) & ClientFlag.SSL:
+            raise UnavailableError("offers no TLS, which its connection requires")
+
+
+def _security(extra: dict[str, Any]) -> tuple[bool, dict[str, Any]]:
+    """Whether TLS is required, and the driver's options, from the extras of either driver that Airflow uses."""
+    tls = json.loads(extra["ssl"]) if isinstance(extra.get("ssl"), str) else extra.get("ssl") or {}
+    options = {f"ssl_{name}": value for name, value in (tls if isinstance(tls, dict) else {}).items()}
+    options |= {name: value for name, value in extra.items() if name.startswith(("ssl_", "tls_"))}
+    # A certificate authority is named in order to be checked against.
+    implied = "VERIFY_CA" if isinstance(tls, dict) and "ca" in tls else "REQUIRED" if options or tls else "PREFERRED"
+    mode = str(options.pop("ssl_mode", None) or ("DISABLED" if options.get("ssl_disabled") else implied)).upper()
+    if options.pop("ssl_check_hostname", False):
+        mode = "VERIFY_IDENTITY"
+    if unknown := sorted(options.keys() - DEFAULT_CONFIGURATION.keys()) or ["ssl_mode"] * (mode not in _TLS_MODES):
+        raise UnavailableError(f"was left alone: Weave's driver cannot honour its connection's {unknown[0]}")
+    if mode.startswith("VERIFY"):
+        options |= {"ssl_verify_cert": True} | ({"ssl_verify_identity": True} if mode == "VERIFY_IDENTITY" else {})
+    if extra.get("unix_socket"):
+        return False, options | {"unix_socket": extra["unix_socket"]}
+    return mode not in _TLS_MODES[:2], options | {"ssl_disabled": mode == "DISABLED"}
 
 
 class MySql:
     def __init__(self, connection: Connection, database: str | None) -> None:
-        extra = connection.extra_dejson
-        tls = json.loads(extra["ssl"]) if isinstance(extra.get("ssl"), str) else extra.get("ssl") or {}
-        options = {f"ssl_{name}": tls[name] for name in ("ca", "cert", "key") if name in tls}
-        options |= {name: value for name, value in extra.items() if name.startswith("ssl_") or name == "unix_socket"}
-        mode = str(options.pop("ssl_mode", "")).upper()
-        options |= (
-            {"ssl_verify_cert": True, "ssl_verify_identity": mode == "VERIFY_IDENTITY"} if "VERIFY" in mode else {}
-        )
+        needs_tls, options = _security(connection.extra_dejson)
         self._schema = database or connection.schema or None
         try:
-            self._connection: Any = mysql.connector.connect(
+            self._connection: Any = (_OnlyOverTls if needs_tls else mysql.connector.MySQLConnection)(
                 host=connection.host or "localhost",
                 port=connection.port or 3306,
                 user=connection.login,
@@ -53,7 +76,6 @@ class MySql:
                 connection_timeout=CONNECT_SECONDS,
                 read_timeout=STATEMENT_SECONDS,
                 write_timeout=STATEMENT_SECONDS,
-                use_pure=True,
                 autocommit=True,
                 **options,
             )
@@ -66,7 +88,17 @@ class MySql:
             raise UnavailableError("could not be reached, or refused the login") from None
 
     def describe(self, database: Database) -> Database:
-        return replace(database, ignores_case=self._ignores_case)
+        who = self.catalogue_rows(_WHO)
+        return replace(database, ignores_case=self._ignores_case, identity=f"mysql {who}" if who else None)
+
+    def catalogue_rows(self, query: str) -> list[list[str]] | None:
+        try:
+            cursor = self._connection.cursor(raw=True)
+            cursor.execute(query)
+            return [[bytes(value or b"").decode() for value in row] for row in cursor.fetchall()]
+        except mysql.connector.Error as error:
+            _refusal(error.errno, "", query)  # which raises if the server is in trouble
+            return None
 
     def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
         answer = self._prepare(sql, search_path)

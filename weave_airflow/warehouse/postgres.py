@@ -37,7 +37,18 @@ _OBJECTIONS = {
     **dict.fromkeys(("42701", "42702", "42712", "42803", "42804", "42809", "42846", "42P10"), Objection.MEANING),
     **dict.fromkeys(("42P19", "42P20", "428C9", "22P02", "22007", "22008"), Objection.MEANING),
 }
-_MISSING = re.compile(r'(?:column|relation) (?:[^ "]+\.|"[^"]*\.)?"?([^"]+?)"? (?:of relation .* )?does not exist')
+# Messages come in the server's language. The function that raised one tells apart those that share a code.
+_BY_RAISER = {
+    # Too many or too few values, which a table's new columns may mend.
+    ("42601", "transformInsertRow"): Objection.MEANING,
+    ("42601", "exec_parse_message"): Objection.UNSURE,  # several statements
+    ("42P01", "errorMissingRTE"): Objection.MEANING,
+    ("42P01", "transformLockingClause"): Objection.MEANING,
+    # A task may add the constraint first, and a stand-in has none.
+    ("42704", "get_relation_constraint_attnos"): Objection.UNSURE,
+}
+_PART = r'"(?:[^"]|"")+"|[\w$]+'
+_DOTTED = re.compile(rf"'?(?:(?:{_PART})\s*\.\s*)*({_PART})")
 
 
 class Postgres:
@@ -65,6 +76,9 @@ class Postgres:
         query = "SELECT current_database(), current_setting('search_path'), to_regnamespace(quote_ident(user)), user"
         with self._transaction(()):
             catalog, path, has_own_schema, user = self._row(query)
+        # To the microsecond. The system identifier would not do: a copy restored for testing shares it.
+        started = self.catalogue_rows("SELECT extract(epoch FROM pg_postmaster_start_time())")
+        database = replace(database, identity=f"postgres {started[0][0]}" if started else None)
         schemas = [s.replace("$user", user) for s in parse_search_path(path) if s != "$user" or has_own_schema]
         return replace(database, catalog=catalog, search_path=tuple(schemas), path_assumed=False)
 
@@ -120,24 +134,22 @@ class Postgres:
         if answer.status != pq.ExecStatus.FATAL_ERROR:
             return None
         field = pq.DiagnosticField
-        code, message, position = (
+        code, message, position, raiser = (
             (answer.error_field(part) or b"").decode()
-            for part in (field.SQLSTATE, field.MESSAGE_PRIMARY, field.STATEMENT_POSITION)
+            for part in (field.SQLSTATE, field.MESSAGE_PRIMARY, field.STATEMENT_POSITION, field.SOURCE_FUNCTION)
         )
         if code in ("55P03", "57014"):
             raise LockedError
         if not code or code[:2] in ("08", "53", "57", "58"):
             raise UnavailableError("closed the connection")
-        objection = _OBJECTIONS.get(code, Objection.UNSURE)
-        missing = _MISSING.match(message)
-        if objection is Objection.TABLE and not missing:
-            objection = Objection.MEANING
-        # A task may add the constraint first, and a stand-in has none.
-        if "multiple commands" in message or message.startswith("constraint "):
-            objection = Objection.UNSURE
-        # Its quotation would run to the end of the statement.
-        message = re.sub(r"^(unterminated .*?) at or near .*", r"\1", message, flags=re.DOTALL)
-        return Refusal(objection, message, missing[1] if missing else None, int(position) - 1 if position else None)
+        objection = _BY_RAISER.get((code, raiser)) or _OBJECTIONS.get(code, Objection.UNSURE)
+        at = int(position) - 1 if position else None
+        rest = "" if at is None else text[at:]
+        if objection is Objection.SYNTAX and re.match(r"""\w?&?['"]|\$\w*\$|/\*""", rest) and rest in message:
+            # The quotation of what never closes would run to the end of the statement.
+            message = message.replace(rest, "…").removesuffix(' at or near "…"')
+        name = _missing(rest, message) if objection in (Objection.COLUMN, Objection.TABLE) else None
+        return Refusal(objection, message, name, at, wants_key=code == "42803")
 
     def _row(self, command: str) -> list[str]:
         self._wire.send_query(command.encode())
@@ -164,3 +176,11 @@ class Postgres:
             selector.register(self._wire.socket, event)
             if not selector.select(STATEMENT_SECONDS + 2):
                 raise UnavailableError("stopped answering")
+
+
+def _missing(rest: str, message: str) -> str | None:
+    """The last part of the name at which the server points, if that is the one that it speaks of."""
+    if not (found := _DOTTED.match(rest)):
+        return None
+    name = found[1][1:-1].replace('""', '"') if found[1].startswith('"') else found[1].encode().lower().decode()
+    return name if re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", message) else None

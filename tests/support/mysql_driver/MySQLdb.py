@@ -3,3 +3,7 @@
 import pymysql
 
 pymysql.install_as_MySQLdb()
+
+import MySQLdb.converters  # noqa: E402
+
+MySQLdb.converters.DateTime2literal = pymysql.converters.escape_datetime

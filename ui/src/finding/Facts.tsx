@@ -7,7 +7,7 @@ import { capitalised, figure, moment } from "../wording";
 import { drawnKeys } from "./Drawing";
 
 // Those that become links, and two that only Weave's own code needs.
-const SHOWN_APART = ["run_id", "downstream", "table_id", "ticked"];
+const SHOWN_APART = ["run_id", "downstream", "table_id", "ticked", "unticked"];
 const LABELS: Record<string, string> = {
   dag_ids: "DAGs",
   deviation: "Standard deviation",

@@ -62,14 +62,20 @@ function Contents({ dagId }: { dagId: string }) {
           {review && review.suggestions.length > 0 && (
             <>
               <Stack align="start" aria-label="Suggestions" gap={2} role="group">
-                {review.suggestions.map(({ id, writer, reader, table }) => (
-                  <Tick
-                    checked={ticked.includes(id)}
-                    key={id}
-                    label={`Run "${writer}" before "${reader}", which reads "${table}"`}
-                    labelled
-                    onChange={(on) => setTicked(on ? [...ticked, id] : ticked.filter((other) => other !== id))}
-                  />
+                {review.suggestions.map(({ id, writer, reader, table, unticked }) => (
+                  <Stack gap={0} key={id}>
+                    <Tick
+                      checked={ticked.includes(id)}
+                      label={`Run "${writer}" before "${reader}", which reads "${table}"`}
+                      labelled
+                      onChange={(on) => setTicked(on ? [...ticked, id] : ticked.filter((other) => other !== id))}
+                    />
+                    {unticked && (
+                      <Text color="fg.muted" fontSize="sm" ps={7}>
+                        Left for you to tick, since {unticked}.
+                      </Text>
+                    )}
+                  </Stack>
                 ))}
               </Stack>
               <Patch answer={answer} chosen={review.suggestions.filter(({ id }) => ticked.includes(id))} />

@@ -4,7 +4,7 @@ import { useEffect, useRef, useState } from "react";
 import { type ApiError, get, post, refresh } from "../api";
 
 type Pair = { writer: string; reader: string };
-export type Suggestion = Pair & { id: string; table: string; ticked: boolean; line: string };
+export type Suggestion = Pair & { id: string; table: string; ticked: boolean; unticked: string | null; line: string };
 
 export type Review = {
   token: string;

@@ -1,5 +1,5 @@
 from weave_airflow.analysis.ordering import Pair, find_order
-from weave_airflow.checks.order.pairs import LEAVES_OUT, verdict_on
+from weave_airflow.checks.order.pairs import LEAVES_OUT, verdict_on, what_is_read
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.model.verdict import Verdict
@@ -7,17 +7,18 @@ from weave_airflow.model.verdict import Verdict
 
 def judge(dag: Dag, context: Context) -> Verdict:
     order = context.once("order", lambda: find_order(dag, context.index))
-    return verdict_on(dag, order.missing, order.gaps, _describe)
+    return verdict_on(dag, order.missing, order, _describe)
 
 
 def _describe(pair: Pair) -> str:
-    return f'It reads "{pair.table.label}", and can run before "{pair.writer}" has written it.'
+    return f'It reads {what_is_read(pair)}, and can run before "{pair.writer}" has written it.'
 
 
 RULE = DagRule(
     id="order.missing",
     title="Task can run before its table is written",
     checks="That a task which reads a table runs after the one task that writes it, also in a DAG that has never run. "
+    "A view or a partitioned table counts as the tables beneath it, and a view's writer is the task that defines it. "
     "Each finding suggests one dependency. Together they are the fewest that suffice, and never make a cycle. A "
     "suggestion is ticked when both tasks read one table, replace their target and have the default trigger rule, and "
     "the DAG is fully checked.",

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from weave_airflow.analysis.ordering import Pair
+from weave_airflow.analysis.ordering import Ordering, Pair
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 
 LEAVES_OUT = (
     "These are passed over, since no order is certain: a table that several tasks of the DAG write, or that another "
-    "DAG writes too; a table that a task of the DAG clears, deletes from or drops without refilling it; a view; a "
+    "DAG writes too; a table that a task of the DAG clears, deletes from or drops without refilling it; a "
     "temporary table; a sensor, which waits by itself; a task that only defines a view or an empty copy of a table "
-    "that its writer does not create. "
+    "that its writer does not create; a table that holds the last run's state, as a watermark does, since it is read "
+    "early and written late from what its reader fed, or from no table. "
     "Any path of dependencies counts as an order, whatever its trigger rules. The DAG is not fully "
     "checked where a task's [tables cannot be followed](sql.md#what-cannot-be-followed), two tasks that share a table "
     "are on different branches or each read what the other writes, or a bare name could mean several tables. The "
@@ -18,15 +19,29 @@ LEAVES_OUT = (
 )
 
 
-def verdict_on(dag: Dag, pairs: Sequence[Pair], gaps: Sequence[str], describe: Callable[[Pair], str]) -> Verdict:
+def verdict_on(dag: Dag, pairs: Sequence[Pair], order: Ordering, describe: Callable[[Pair], str]) -> Verdict:
+    ticks = pairs is order.missing
     problems = [
         Problem(
             describe(pair) + " Weave saw this in the SQL that a hook sent in an earlier run." * pair.was_observed(dag),
             (pair.writer, pair.table.label),
-            {"writer": pair.writer, "reader": pair.reader, "table": pair.table.label, "ticked": pair.ticked}
+            {
+                "writer": pair.writer,
+                "reader": pair.reader,
+                "table": pair.table.label,
+                "ticked": ticks and not pair.unticked,
+            }
+            | ({"unticked": pair.unticked} if pair.unticked else {})
+            | ({"read_as": pair.read_as.label} if pair.read_as.label != pair.table.label else {})
             | ({"observed": True} if pair.was_observed(dag) else {}),
             task_id=pair.reader,
         )
         for pair in pairs
     ]
-    return verdict_of([*problems, *([Unchecked("; ".join(gaps[:3]))] if gaps else [])])
+    gaps = [Unchecked("; ".join(order.gaps[:3]), order.interrupted)] if order.gaps else []
+    return verdict_of([*problems, *gaps])
+
+
+def what_is_read(pair: Pair) -> str:
+    through = f' through "{pair.read_as.label}"' if pair.read_as.label != pair.table.label else ""
+    return f'"{pair.table.label}"{through}'

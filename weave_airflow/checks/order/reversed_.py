@@ -1,5 +1,5 @@
 from weave_airflow.analysis.ordering import Pair, find_order
-from weave_airflow.checks.order.pairs import verdict_on
+from weave_airflow.checks.order.pairs import verdict_on, what_is_read
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.model.verdict import Verdict
@@ -7,12 +7,12 @@ from weave_airflow.model.verdict import Verdict
 
 def judge(dag: Dag, context: Context) -> Verdict:
     order = context.once("order", lambda: find_order(dag, context.index))
-    return verdict_on(dag, order.reversed, order.gaps, _describe)
+    return verdict_on(dag, order.reversed, order, _describe)
 
 
 def _describe(pair: Pair) -> str:
     return (
-        f'It reads "{pair.table.label}", but its dependencies make it run before "{pair.writer}" writes that table, '
+        f'It reads {what_is_read(pair)}, but its dependencies make it run before "{pair.writer}" writes that table, '
         "so it sees what the previous run left."
     )
 
@@ -24,6 +24,6 @@ RULE = DagRule(
     leaves_out="The same as `order.missing`; and a task that writes nothing and reads both the table and its "
     "writer's source, since that compares the new rows with the old.",
     advice="Turn the dependency round; Weave never removes one. If the task is meant to read the previous run's rows, "
-    "as when it fetches a watermark, mark the finding read.",
+    "snooze the finding.",
     judge=judge,
 )
