@@ -1,11 +1,14 @@
 """On an Airflow that Weave does not know. To be on one, the tests take the installed version off Weave's list."""
 
+import io
+
 import pytest
 from airflow.serialization.serialized_objects import DagSerialization
 
 from tests.test_guest import load
 from weave_airflow import hooks, policy, versions
 from weave_airflow.callbacks import on_run_end
+from weave_airflow.cli.wiring import doctor
 from weave_airflow.collect.carry import carried
 from weave_airflow.services.reports import Reader, stored_report
 
@@ -93,3 +96,9 @@ def test_a_tasks_own_methods_run_with_none_of_airflows_private_helpers(tmp_path)
 def test_the_report_says_that_the_version_is_unknown(session, unknown):
     [notice] = [notice for notice in stored_report(session, Reader(None)).notices if "knows Airflow" in notice]
     assert f"and not {versions.airflow_version()}. So its policy steps aside at the first error" in notice
+
+
+def test_the_doctor_says_that_the_version_is_unknown(unknown):
+    out = io.StringIO()
+    assert doctor(None, out) == 1
+    assert f"FIX  {versions.version_notice()}" in out.getvalue()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
+import logging
 from importlib import import_module
 from importlib.resources import files
 from typing import TYPE_CHECKING
@@ -25,6 +26,18 @@ class LazyApp:
         if self._app is None:
             self._app = (await asyncio.to_thread(import_module, "weave_airflow.server.app")).app
         await self._app(scope, receive, send)
+
+
+def start_sender(app: ASGIApp) -> ASGIApp:
+    """Only the API server builds its middleware, and as it starts. Nothing is put in the way of its requests."""
+    try:
+        from weave_airflow.settings import settings
+
+        if settings().alert_channels:
+            import_module("weave_airflow.server.sender").start()
+    except Exception:
+        logging.getLogger(__name__).exception("Weave could not start to send alerts.")
+    return app
 
 
 def _icon() -> str:
@@ -53,4 +66,5 @@ def _react_apps() -> list[dict[str, object]]:
 class WeavePlugin(AirflowPlugin):
     name = "weave"
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/weave", "name": "Weave"}]  # noqa: RUF012
+    fastapi_root_middlewares = [{"middleware": start_sender, "name": "Weave's alerts"}]  # noqa: RUF012
     react_apps = _react_apps()

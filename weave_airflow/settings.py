@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import configparser
 import json
+import os
+from collections.abc import Callable
 from datetime import timedelta
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -108,7 +111,9 @@ class Settings(BaseModel):
     @field_validator("scan_schedule")
     @classmethod
     def _is_cron(cls, value: str) -> str:
-        if value not in ("@hourly", "none"):
+        if value.lower() == "none":
+            return "none"
+        if value != "@hourly":
             from croniter import croniter
 
             if not croniter.is_valid(value):
@@ -144,6 +149,27 @@ def _validated(given: tuple[tuple[str, str | None], ...]) -> tuple[Settings, tup
             bad[name] = ": ".join([*within, fault["msg"].removeprefix("Value error, ")])
     good = Settings.model_validate({name: value for name, value in given if value and name not in bad})
     return good, tuple(f"The setting [weave] {name} is not valid: {why}." for name, why in bad.items())
+
+
+def setting_notices() -> list[str]:
+    """The bad values, and the keys that are ignored though they seem meant for Weave."""
+    from airflow.configuration import conf
+
+    prefix, notices = f"AIRFLOW__{SECTION.upper()}__", list(read_settings()[1])
+    for name in sorted(os.environ):
+        key = name[len(prefix) :].lower()
+        if name.upper().startswith(prefix) and (name != name.upper() or key not in Settings.model_fields):
+            notices.append(_ignored(name, key, lambda meant: prefix + meant.upper()))
+    for section in conf.sections():
+        if get_close_matches(section.strip().lower(), [SECTION, "weave_airflow"], cutoff=0.8):
+            keys = (key for key in conf.options(section) if section != SECTION or key not in Settings.model_fields)
+            notices += [_ignored(f"[{section}] {key}", key, lambda meant: f"[{SECTION}] {meant}") for key in keys]
+    return notices
+
+
+def _ignored(written: str, key: str, spelled: Callable[[str], str]) -> str:
+    meant = get_close_matches(key.lower(), Settings.model_fields, 1)
+    return f"The setting {written} is ignored" + (f": {spelled(meant[0])} may be meant." if meant else ".")
 
 
 def settings() -> Settings:

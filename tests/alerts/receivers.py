@@ -18,6 +18,12 @@ class Mailbox:
         extra = {"disable_tls": True, "disable_ssl": True, "from_email": "weave@example.com", "retry_limit": 0}
         self.connection = json.dumps({"conn_type": "smtp", "host": "127.0.0.1", "port": self.port, "extra": extra})
 
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address.startswith("gone@"):
+            return "550 hunter2"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
     async def handle_DATA(self, server, session, envelope):  # noqa: N802
         if self.answer.startswith("250"):
             self.recipients += envelope.rcpt_tos

@@ -255,3 +255,14 @@ def test_messages_keep_within_slacks_limits_and_name_every_alert(number, text, l
         assert len(texts) <= 50
         assert all(0 < len(text) <= 3000 for text in texts)
         assert set(re.findall(r"d\d+x", "".join(texts))) >= {alert.incident.dag_id for alert in batch}
+
+
+def test_a_missing_sender_and_each_refused_recipient_are_named(mailbox, monkeypatch):
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", mailbox.connection)
+    refused = "the mail server refused gone@example.com (550)"
+    assert send_here(notifier="email", arguments={"to": "gone@example.com"}) == refused
+    assert send(notifier="email", arguments={"to": "ops@example.com,gone@example.com"}) == courier.PARTLY + refused
+    assert mailbox.recipients == ["ops@example.com"]
+    monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", mailbox.connection.replace("from_email", "other"))
+    for rehearsal in (True, False):
+        assert "it has no sender" in send_here(rehearsal, notifier="email", arguments={"to": "ops@example.com"})

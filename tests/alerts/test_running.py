@@ -2,7 +2,6 @@
 
 import json
 
-import httpx
 import pytest
 
 from tests.support.homes import command, new_home, query
@@ -64,7 +63,6 @@ def test_alerts_outlast_an_outage_a_hung_channel_a_restart_and_the_scheduler(tmp
         # Minutes pass, and with them the wait after the last failed try.
         query(airflow, "UPDATE weave_channel SET not_before = datetime(not_before, '-5 minutes') WHERE name = 'hook'")
         airflow.start("api-server")
-        httpx.get(f"{airflow.url}/weave/report", timeout=60, trust_env=False)
         airflow.wait_for("word of the scheduler", lambda: len(heard()) == 3 and len(mailbox.mails) == 3)
         airflow.start("scheduler")
         airflow.wait_for("word of its return", lambda: len(heard()) == 4 and len(mailbox.mails) == 4)

@@ -141,7 +141,14 @@ def test_tables_seen_in_a_python_task_give_an_unticked_suggestion_until_it_stops
     seen = TaskTables(reads=frozenset({replace(SALES, name="feed")}), replaces=frozenset({SALES}))
     run_with(deployment, Measurement(observed=seen), ago=DAY)
     assert suggestions() == [
-        {"writer": "load", "reader": "report", "table": "public.sales", "ticked": False, "observed": True}
+        {
+            "writer": "load",
+            "reader": "report",
+            "table": "public.sales",
+            "ticked": False,
+            "observed": True,
+            "unticked": ANY,
+        }
     ]
     deployment.run("sales")
     assert suggestions() == []

@@ -3,16 +3,18 @@
 import json
 import re
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from alembic import command
-from sqlalchemy import DateTime, MetaData, Uuid, delete, insert, select
+from sqlalchemy import JSON, DateTime, MetaData, delete, insert, select
 
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.engine import judge
 from weave_airflow.collect.deployment import snapshot
+from weave_airflow.collect.measurements import take_in
 from weave_airflow.model.snapshot import Context
 from weave_airflow.services.inbox import inbox
 from weave_airflow.services.reports import Reader, stored_report
@@ -25,12 +27,13 @@ AGE = datetime.now(UTC) - datetime.fromisoformat(RELEASE["at"])
 IMPORT_ERROR = "It does not import: HTTPError: 403 for url: https://api.invalid/?api_key=FAKE123."
 
 
-def typed(column, value, session):
-    if (value is not None and isinstance(column.type, DateTime)) or (column.name.endswith(("_at", "_date")) and value):
-        return datetime.fromisoformat(value) + AGE
+def typed(column, value):
+    if value and (isinstance(getattr(column.type, "impl", column.type), DateTime) or column.name == "run_after"):
+        return (datetime.fromisoformat(value) + AGE).astimezone(UTC)
     if (column.table.name, column.name) == ("task_instance", "id"):
-        return uuid.UUID(value) if isinstance(column.type, Uuid) else uuid.UUID(value).hex
-    return value
+        return uuid.UUID(value)
+    # MariaDB's JSON is text.
+    return json.dumps(value) if isinstance(value, dict | list) and not isinstance(column.type, JSON) else value
 
 
 def reflected(session):
@@ -53,7 +56,7 @@ def upgraded(session, deployment):
     for name, rows in RELEASE["tables"].items():
         table = held[name] if name.startswith("weave_") else deployment.table(name)
         for row in rows:
-            session.execute(insert(table).values({key: typed(table.c[key], row[key], session) for key in row}))
+            session.execute(insert(table).values({key: typed(table.c[key], row[key]) for key in row}))
     [like] = (row for row in RELEASE["tables"]["weave_alert"] if row["rule"] == "config.sql")
     leaked = like | {"id": 99, "rule": "config.import", "message": IMPORT_ERROR, "created_at": datetime.now(UTC)}
     session.execute(insert(held["weave_alert"]).values(leaked))
@@ -101,10 +104,6 @@ def test_no_rows_value_and_no_errors_text_is_left_anywhere(upgraded):
 
 
 def test_the_baselines_and_the_measurements_that_waited_in_xcom_are_judged(upgraded):
-    from dataclasses import replace
-
-    from weave_airflow.collect.measurements import take_in
-
     take_in(upgraded, ["payroll"])
     now = datetime.now(UTC)
     [dag] = snapshot(upgraded, ["payroll"], now)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.homes import ROOT
+from tests.support.homes import ROOT, command, new_home
 from tests.support.projects import PLAIN
 from weave_airflow.services.check import CheckError, check_path
 
@@ -16,11 +17,15 @@ from weave_airflow.services.check import CheckError, check_path
 @pytest.mark.parametrize(
     ("source", "answer", "text"),
     [
-        ("x = {}['k']", "problem", "KeyError: 'k'"),
+        ("x = {}['k']", "problem", "KeyError at line 2"),
         ("def f(:", "problem", "SyntaxError"),
         ("raise SystemExit(3)", "problem", "SystemExit"),
-        ("d = DAG('d', schedule='61 * * * *')", "problem", "61 * * * *"),
-        ("from own import nope", "problem", "cannot import name 'nope'"),
+        ("d = DAG('d', schedule='61 * * * *')", "problem", "its schedule is not valid"),
+        ("from own import nope", "problem", '"own" has no "nope"'),
+        ("from airflow.operators.postgres_operator import P", "problem", "airflow.operators.postgres_operator"),
+        ("from airflow.sdk import Nope", "problem", '"airflow.sdk" has no "Nope"'),
+        ("import os; os._exit(0)", "problem", "it ends the process"),
+        ("import os; os.fork() and os.kill(os.getpid(), 9); os._exit(0)", "problem", "it ends the process"),
         ("import own.nope", "problem", "own.nope"),
         ("from airflow.sdk import Variable; Variable.get('env')", "unchecked", "AIRFLOW_VAR_ENV"),
         ("from airflow.models import Variable; Variable.get('env')", "unchecked", "AIRFLOW_VAR_ENV"),
@@ -74,6 +79,58 @@ def test_the_pre_commit_hook_needs_no_database_and_its_sarif_has_files_and_lines
     lines = (project.folder / "sales.py").read_text().splitlines()
     reader = next(number for number, line in enumerate(lines, 1) if "sql('b'" in line)
     assert places == {"config.import": ("dags/broken.py", 3), "order.missing": ("dags/sales.py", reader)}
-    assert [result["kind"] for result in results if result["ruleId"] == "config.sql"] == ["open", "open"]
+    assert (len(results), "this check is offline" in done.stdout) == (2, True)
     assert not (tmp_path / "home" / "airflow.db").exists()
     assert not list(project.folder.rglob("__pycache__"))
+
+
+def test_an_errors_own_text_is_in_no_finding(project):
+    project.write("raise OSError('403 for url: https://api.invalid/?api_key=FAKE123')")
+    [finding] = project.said("config.import", offline=True)
+    assert ("OSError at line" in finding.text, "FAKE123" in repr(finding)) == (True, False)
+
+
+def test_a_file_that_did_not_load_never_passes(project, tmp_path):
+    project.write("import pandsa")
+    done = command(new_home(tmp_path / "home"), "weave", "check", project.folder, "--offline", status=1)
+    assert ("Install it" in done.stdout, "could not be loaded here" in done.stderr) == (True, True)
+
+
+def test_a_file_that_never_ends_or_leaves_a_thread_is_named_and_the_rest_are_judged(project, tmp_path):
+    project.write("import time\nwhile True:\n    try: time.sleep(9)\n    except: pass", "endless")
+    project.write("import threading; threading.Thread(target=threading.Event().wait).start()", "lingers")
+    (project.tasks(**PLAIN).folder / "wide.py").write_text((project.folder / "sales.py").read_text(), "utf-16")
+    home = new_home(tmp_path / "home", {"core": {"dagbag_import_timeout": 4}})
+    said = command(home, "weave", "check", project.folder, "--offline", "--dialect=postgres", status=1).stdout
+    assert 'endless.py": It does not import, with a timeout' in said
+    assert "lingers.py starts a thread" in said
+    assert "wide.py is saved as UTF-16" in said
+    assert 'can run before "a" has written it' in said
+
+
+def test_what_another_policy_makes_of_a_task_is_what_is_stored_and_judged(project, tmp_path):
+    home = new_home(tmp_path / "home")
+    (home.home / "config").mkdir()
+    (home.home / "config/airflow_local_settings.py").write_text("def task_policy(task): task.conn_id = 'staging'")
+    project.write("sql('a', 'SELECT 1', 'prod'); sql('b', 'SELECT 2', 'prod')")
+    script = (
+        "from airflow.dag_processing.dagbag import DagBag\n"
+        f"print(DagBag({str(project.folder)!r}).dags['sales'].edge_info['weave:definition'])"
+    )
+    carried = command(home, "python", "-c", script).stdout.splitlines()[-1]
+    assert (carried.count("staging"), carried.count("prod")) == (2, 0)
+
+
+def test_a_setting_that_is_ignored_is_named_with_the_one_that_was_meant(project, tmp_path):
+    home = new_home(tmp_path / "home")
+    with (home.home / "airflow.cfg").open("a") as file:
+        file.write("[weave]\nrestricted_table = hr.*\nConnections = wh\nscan_schedule = None\n[Weave]\npolicy = no\n")
+    env = {"AIRFLOW__WEAVE__SHARDSIZE": "1"}
+    for arguments, status in ((["check", project.tasks(a="SELECT 1").folder, "--offline"], 0), (["doctor"], 1)):
+        said = command(home, "weave", *arguments, status=status, **env).stdout
+        assert re.findall(r"The setting (.*?) is (?:ignored: (.*?) may be meant|not valid)", said) == [
+            ("AIRFLOW__WEAVE__SHARDSIZE", "AIRFLOW__WEAVE__SHARD_SIZE"),
+            ("[weave] restricted_table", "[weave] restricted_tables"),
+            ("[weave] Connections", "[weave] connections"),
+            ("[Weave] policy", "[weave] policy"),
+        ]

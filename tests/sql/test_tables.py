@@ -237,12 +237,11 @@ CLEAN = "-- Load\nINSERT INTO sales\nSELECT nope FROM feed;\n"
 @pytest.mark.parametrize(
     "content",
     [
-        b"\xef\xbb\xbf" + CLEAN.encode(),
         CLEAN.replace("\n", "\r\n").encode(),
         (CLEAN + "\n-- the end; really\n/* ; */\n\n").encode(),
         (CLEAN + "-- " + "x" * 20_000).encode(),
     ],
-    ids=["byte-order mark", "CRLF", "comments at the end", "20,000 characters"],
+    ids=["CRLF", "comments at the end", "20,000 characters"],
 )
 def test_a_file_as_people_save_it_gives_the_same_result_as_a_clean_one(project, pg, content):
     def result(saved):

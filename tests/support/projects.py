@@ -2,6 +2,9 @@
 
 import textwrap
 
+# Each check imports the files in a process forked from this one.
+import airflow.providers.common.sql.operators.sql
+import airflow.providers.standard.operators.empty  # noqa: F401
 import pytest
 
 from weave_airflow.services.check import check_path

@@ -251,3 +251,12 @@ def test_bad_arguments_and_a_damaged_memory_are_refusals(weave_sync, dags, file,
     (home / "weave-sync" / "memory.json").write_text("{")
     with pytest.raises(CommandError, match="is damaged"):
         weave_sync(file, "--apply")
+
+
+def test_a_tables_name_cannot_command_the_terminal_or_start_a_line(weave_sync, dags):
+    table = '"a\x1b[2J\nb"'
+    body = f"with DAG('odd'):\n    sql('load', {appends(table, 'feed')!r})\n    sql('report', {appends('r', table)!r})"
+    (dags / "odd.py").write_text(source(body))
+    out = weave_sync(dags)
+    assert 'which reads "public.a\\x1b[2J\\nb"\n      Not ticked, since "load" keeps rows' in out
+    assert "\x1b" not in out

@@ -9,8 +9,6 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from croniter import CroniterError, croniter
-
 _NAMED = {
     **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
     **dict.fromkeys(("@daily", "@midnight"), "0 0 * * *"),
@@ -20,6 +18,7 @@ _MONTHS, _DAYS = "jan feb mar apr may jun jul aug sep oct nov dec", "sun mon tue
 _NUMBERS = {name: n for names, start in ((_MONTHS, 1), (_DAYS, 0)) for n, name in enumerate(names.split(), start)}
 _NAMES = "|".join(_NUMBERS)
 _PART = re.compile(rf"(\*|(\d+|{_NAMES})(-(\d+|{_NAMES}))?)(/\d+)?")
+_BOUNDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 Meaning = tuple[frozenset[int], frozenset[int], frozenset[tuple[int, int, int]]]
 
 
@@ -35,16 +34,9 @@ def meaning(cron: str) -> Meaning:
         raise CronError("Kubernetes takes five fields of numbers, names, ranges and steps, or a name such as @daily")
     if re.search(r"(?<![\d/])7", fields[4]):
         raise CronError("Kubernetes numbers the weekdays from 0 to 6")
-    for first, last in re.findall(r"(\w+)-(\w+)", " ".join(fields)):
-        if int(_NUMBERS.get(first, first)) > int(_NUMBERS.get(last, last)):
-            raise CronError(f"the range {first}-{last} runs backwards")
-    try:
-        expanded = croniter.expand(" ".join(fields))[0]
-    except (CroniterError, ValueError):
-        raise CronError("one of its fields is out of range") from None
-    ranges = (range(60), range(24), range(1, 32), range(1, 13), range(7))
     minutes, hours, days, months, weekdays = (
-        frozenset(every if "*" in given else given) for given, every in zip(expanded, ranges, strict=True)
+        frozenset(value for part in field.split(",") for value in _values(part, *bounds))
+        for field, bounds in zip(fields, _BOUNDS, strict=True)
     )
     # Where both the day and the weekday are given, either will do.
     either = not any(part in ("*", "*/1") for field in (fields[2], fields[4]) for part in field.split(","))
@@ -56,6 +48,18 @@ def meaning(cron: str) -> Meaning:
         if (any if either else all)((day in days, weekday in weekdays))
     )
     return minutes, hours, dates
+
+
+def _values(part: str, least: int, most: int) -> range:
+    """croniter takes a range of one value, such as 9-9, for the whole cycle."""
+    span, stepped, step = part.partition("/")
+    ends = [least, most] if span == "*" else [int(_NUMBERS.get(end, end)) for end in span.split("-")]
+    first, last = ends[0], most if stepped and len(ends) == 1 else ends[-1]
+    if not all(least <= end <= most for end in ends) or not int(step or 1):
+        raise CronError("one of its fields is out of range")
+    if first > last:
+        raise CronError(f"the range {span} runs backwards")
+    return range(first, last + 1, int(step or 1))
 
 
 def zone_named(name: str) -> ZoneInfo:

@@ -6,7 +6,9 @@ import os
 from argparse import Namespace
 from typing import TextIO
 
-from weave_airflow.cli.console import CommandError, progress, quiet_airflow, show
+from weave_airflow.cli.console import CommandError, progress, say, show
+from weave_airflow.model.wording import count
+from weave_airflow.quiet import quiet_airflow
 from weave_airflow.services.check import CheckError, check_path
 
 
@@ -22,4 +24,6 @@ def check(args: Namespace, out: TextIO) -> int:
     except CheckError as error:
         raise CommandError(str(error)) from None
     show(checked.report, args.format, out)
-    return 1 if checked.report.problems else 0
+    if lacking := sum(bool(failure.remedy) for failure in checked.loaded.failures):
+        say(f"weave check: {count(lacking, 'file')} could not be loaded here, so the check does not pass.")
+    return 1 if checked.report.problems or checked.loaded.failures else 0

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import TYPE_CHECKING, TextIO
+
+from weave_airflow.model.wording import printable
 
 if TYPE_CHECKING:
     from weave_airflow.report.model import Report
@@ -40,22 +41,9 @@ def show(report: Report, form: str, out: TextIO) -> None:
         print(json.dumps((sarif.as_sarif if form == "sarif" else document.as_document)(report), indent=2), file=out)
 
 
-@contextmanager
-def quiet_airflow() -> Iterator[None]:
-    """Airflow logs a traceback for each file and template that it cannot load, which the report says in a line."""
-    import structlog
-
-    def drop(*event: object) -> NoReturn:
-        raise structlog.DropEvent
-
-    processors = structlog.get_config()["processors"]
-    processors.insert(0, drop)
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-        processors.remove(drop)
+def tell(out: TextIO, *lines: str) -> None:
+    """Every command's text goes through here, or through the report's own lines, and so through `printable`."""
+    print(*map(printable, lines), sep="\n", file=out)
 
 
 def say(text: str) -> None:

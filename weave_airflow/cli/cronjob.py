@@ -64,6 +64,8 @@ def manifest(dag_id: str, event: DeclaredEvent, url: str, image: str, secret: st
             "schedule": event.cron,
             "timeZone": event.timezone,
             "suspend": not event.enabled,
+            # Without one, a job that is resumed fires at once for the last time that it missed.
+            "startingDeadlineSeconds": 300,
             "concurrencyPolicy": "Forbid",
             "jobTemplate": {"spec": {"backoffLimit": 2, "activeDeadlineSeconds": 600, "template": {"spec": pod}}},
         },
@@ -74,4 +76,7 @@ class _Dumper(yaml.SafeDumper):  # type: ignore[misc]
     """Writes the script as a block, so that it can be read."""
 
     def represent_scalar(self, tag: str, value: str, style: str | None = None) -> Any:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+        # Kubernetes takes more for a number or a boolean than this library does: 0800, 1e3, y.
+        if tag.endswith(":str") and not re.fullmatch(r"[A-Za-z].+", value):
+            style = "|" if "\n" in value else '"'
+        return super().represent_scalar(tag, value, style)

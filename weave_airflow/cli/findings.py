@@ -6,7 +6,7 @@ from argparse import Namespace
 from datetime import UTC, datetime
 from typing import TextIO
 
-from weave_airflow.cli.console import progress, show
+from weave_airflow.cli.console import progress, show, tell
 from weave_airflow.cli.database import database, use_stored_connections
 from weave_airflow.model.wording import count
 from weave_airflow.protocol import Publication
@@ -50,5 +50,5 @@ def read(args: Namespace, out: TextIO) -> int:
     ids = {id_.strip("[]").lower() for id_ in args.ids}
     with database() as session:
         reports.set_read(session, Reader(args.user), ids, read=not args.undo)
-    print(f"Marked {count(len(ids), 'finding')} as {'unread' if args.undo else 'read'} for {args.user}.", file=out)
+    tell(out, f"Marked {count(len(ids), 'finding')} as {'unread' if args.undo else 'read'} for {args.user}.")
     return 0

@@ -6,7 +6,7 @@ import json
 from argparse import Namespace
 from typing import Any, TextIO
 
-from weave_airflow.cli.console import CommandError
+from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database, use_stored_connections
 from weave_airflow.loading.health import State
 from weave_airflow.model.wording import count
@@ -24,7 +24,7 @@ def health(args: Namespace, out: TextIO) -> int:
         print(json.dumps({"format": 1, "targets": list(map(_document, found))}, indent=2), file=out)
     else:
         width = max((len(each.name or "") for each in found), default=0)
-        print("\n".join(_line(each, width) for each in found) or "There are no guarded loads.", file=out)
+        tell(out, *[_line(each, width) for each in found] or ["There are no guarded loads."])
     return int(any(each.health.state in (State.FAILED, State.STALE) for each in found))
 
 
@@ -69,7 +69,7 @@ def bookmark(args: Namespace, out: TextIO) -> int:
         raise CommandError(str(error).strip().partition("\n")[0]) from None
     for each in chosen:
         whose = f"{each.dag_id}/{each.task_id}" + (f"[{each.map_index}]" if each.map_index >= 0 else "")
-        print(f"{'Reset ' * args.reset}{whose}: {each.bookmark.isoformat(' ')}, set by {each.run_id}", file=out)
+        tell(out, f"{'Reset ' * args.reset}{whose}: {each.bookmark.isoformat(' ')}, set by {each.run_id}")
     if not chosen:
-        print(f'"{table.label}" has no {"such " * bool(every)}bookmark.', file=out)
+        tell(out, f'"{table.label}" has no {"such " * bool(every)}bookmark.')
     return 0

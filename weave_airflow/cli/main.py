@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from weave_airflow.cli.console import CommandError, logs_to_stderr
+from weave_airflow.cli.console import CommandError, logs_to_stderr, tell
 
 _ABOUT = "Say what is wrong with this Airflow's DAGs, and what could not be checked"
 
@@ -181,11 +183,12 @@ def airflow_commands() -> list[Any]:
 
 
 def _run(command: Command, args: argparse.Namespace) -> None:
+    threads = set(threading.enumerate())
     with logs_to_stderr() as out:
         try:
             status = getattr(import_module(f"weave_airflow.cli.{command.module}"), command.name)(args, out)
         except CommandError as error:
-            print(f"weave {command.name}: {error}", file=sys.stderr)
+            tell(sys.stderr, f"weave {command.name}: {error}")
             status = 2
         except KeyboardInterrupt:
             status = 130
@@ -195,4 +198,6 @@ def _run(command: Command, args: argparse.Namespace) -> None:
             # Python would exit with 1, which here means that problems were found.
             sys.excepthook(*sys.exc_info())
             status = 2
+    if any(not thread.daemon for thread in set(threading.enumerate()) - threads):
+        os._exit(status)  # Python would wait for what a DAG file has started
     sys.exit(status)

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import urllib.error
+import urllib.parse
 import urllib.request
 from typing import Any
 
@@ -19,7 +20,7 @@ def call(path: str, body: object = None, token: str = "") -> Any:
 def main() -> None:
     login = {"username": os.environ["AIRFLOW_USERNAME"], "password": os.environ["AIRFLOW_PASSWORD"]}
     token, event = call("/auth/token", login)["access_token"], os.environ["EVENT"]
-    runs = f"/api/v2/dags/{os.environ['DAG_ID']}/dagRuns"
+    runs = f"/api/v2/dags/{urllib.parse.quote(os.environ['DAG_ID'])}/dagRuns"
     if call(f"{runs}?state=queued&state=running&limit=1", token=token)["dag_runs"]:
         print("The DAG is running already, so no run was started.")
         return

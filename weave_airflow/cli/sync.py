@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import os
+import re
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import TextIO
 
-from weave_airflow.cli.console import CommandError
-from weave_airflow.model.wording import count, quoted
+from weave_airflow.cli.console import CommandError, tell
+from weave_airflow.model.wording import count, printable, quoted
 from weave_airflow.services import sync as service
 from weave_airflow.services.sync import Review, SyncError
 from weave_airflow.sync.diff import unified_diff
 from weave_airflow.sync.patcher import Patch
+
+# A line, or several.
+Paragraph = str | list[str]
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f]")
+
+
+class _Diff(str):
+    """It keeps its file's own tabs and line ends, so that it still applies."""
 
 
 def sync(args: Namespace, out: TextIO) -> int:
@@ -23,13 +32,16 @@ def sync(args: Namespace, out: TextIO) -> int:
     paragraphs = _undo(args) if args.undo else _apply(args) if args.apply else _review(args)
     try:
         for number, paragraph in enumerate(paragraphs):
-            print("\n" * bool(number) + paragraph.removesuffix("\n"), file=out)
+            if isinstance(paragraph, _Diff):
+                print("\n" * bool(number) + _CONTROL.sub(lambda c: repr(c[0])[1:-1], paragraph), end="", file=out)
+            else:
+                tell(out, *[""] * bool(number), *([paragraph] if isinstance(paragraph, str) else paragraph))
     except SyncError as error:
         raise CommandError(str(error)) from error
     return 0
 
 
-def _review(args: Namespace) -> Iterator[str]:
+def _review(args: Namespace) -> Iterator[Paragraph]:
     review = service.review(args.path, offline=args.offline, dialect=args.dialect)
     patches = service.patches(review, [suggestion.edge for suggestion in review.suggestions])
     service.remember(review)
@@ -42,7 +54,7 @@ def _review(args: Namespace) -> Iterator[str]:
         yield _next_step(review, patches)
 
 
-def _apply(args: Namespace) -> Iterator[str]:
+def _apply(args: Namespace) -> Iterator[Paragraph]:
     review = service.review(args.path, offline=args.offline, dialect=args.dialect)
     chosen = [suggestion.edge for suggestion in review.suggestions if suggestion.ticked or args.all]
     applied = service.apply(review, chosen)
@@ -62,12 +74,12 @@ def _apply(args: Namespace) -> Iterator[str]:
         raise SyncError(f"{locks} Nothing is added to a DAG until it is unlocked.")
 
 
-def _undo(args: Namespace) -> Iterator[str]:
+def _undo(args: Namespace) -> Iterator[Paragraph]:
     lines = [
         f"Restored {_name(change.file)}, which takes out {_dependencies(len(change.edges))}."
         for change in service.undo(args.path)
     ]
-    yield "\n".join(lines) or f"There is nothing to undo in {args.path}."
+    yield lines or f"There is nothing to undo in {args.path}."
 
 
 def _headline(review: Review) -> str:
@@ -83,19 +95,18 @@ def _headline(review: Review) -> str:
     return "Nothing to add: every task already runs after the tasks that write the tables it reads."
 
 
-def _suggestions(review: Review) -> Iterator[str]:
+def _suggestions(review: Review) -> Iterator[Paragraph]:
     for file in review.files:
         for dag_id, suggestions in groupby(file.suggestions, lambda suggestion: suggestion.edge.dag_id):
             lock = f", which is locked ({file.locks[dag_id]})" if dag_id in file.locks else ""
-            rows = [
-                f'  [{"x" if s.ticked else " "}] Run "{s.edge.upstream}" before "{s.edge.downstream}", '
-                f'which reads "{s.table}"'
-                for s in suggestions
-            ]
-            yield "\n".join([f'The DAG "{dag_id}" in {_name(file.path)}{lock}:', *rows])
+            rows = []
+            for s in suggestions:
+                run = f'Run "{s.edge.upstream}" before "{s.edge.downstream}", which reads "{s.table}"'
+                rows += [f"  [x] {run}"] if s.ticked else [f"  [ ] {run}", f"      Not ticked, since {s.unticked}."]
+            yield [f'The DAG "{dag_id}" in {_name(file.path)}{lock}:', *rows]
 
 
-def _notes(review: Review) -> Iterator[str]:
+def _notes(review: Review) -> Iterator[Paragraph]:
     if review.wrong_order:
         number = len({(finding.dag_id, finding.evidence["reader"]) for finding in review.wrong_order})
         rows = [
@@ -104,28 +115,28 @@ def _notes(review: Review) -> Iterator[str]:
             for f in review.wrong_order
         ]
         tasks = f"{count(number, 'task')} {'is' if number == 1 else 'are'}"
-        yield "\n".join([f"{tasks} already in the wrong order. Weave doesn't reorder tasks, so check these:", *rows])
+        yield [f"{tasks} already in the wrong order. Weave doesn't reorder tasks, so check these:", *rows]
     if review.unchecked:
         dags = count(len({finding.dag_id for finding in review.unchecked}), "DAG")
         reasons = dict.fromkeys(f'  "{finding.dag_id}": {finding.text}' for finding in review.unchecked)
-        yield "\n".join([f"Weave can't fully check the task order of {dags}:", *reasons])
+        yield [f"Weave can't fully check the task order of {dags}:", *reasons]
     if review.not_loaded:
         names = quoted([_name(file) for file in review.not_loaded])
         yield f"Weave could not load {names}. `weave check` says why."
 
 
-def _diffs(patches: Mapping[Path, Patch]) -> Iterator[str]:
+def _diffs(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
     for file, patch in patches.items():
         if patch.added:
-            yield unified_diff(_name(file), patch.before, patch.after)
+            yield _Diff(unified_diff(printable(_name(file)), patch.before, patch.after))
 
 
-def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[str]:
+def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
     for file, patch in patches.items():
         for dag_id, why in patch.unsafe.items():
             lines = [f"    {edge.to_paste}" for edge in patch.edges if edge.dag_id == dag_id]
             advice = "Paste this where its tasks have been made and `dag` is that DAG:"
-            yield "\n".join([f'Weave has no safe patch for "{dag_id}" in {_name(file)}: {why}. {advice}', *lines])
+            yield [f'Weave has no safe patch for "{dag_id}" in {_name(file)}: {why}. {advice}', *lines]
 
 
 def _next_step(review: Review, patches: Mapping[Path, Patch]) -> str:

@@ -18,18 +18,21 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.bundled import bundled_dags
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.cli.console import CommandError
+from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database
 from weave_airflow.client import api_url, connect
 from weave_airflow.collect.definitions import read_definitions, stored_definitions
+from weave_airflow.collect.files import unreadable_notices
 from weave_airflow.collect.heartbeats import silent_processes
 from weave_airflow.collect.standings import read_standings
 from weave_airflow.model.wording import count, moment, quoted
+from weave_airflow.notify.courier import PARTLY
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.services.alerts import backlogs
 from weave_airflow.services.alerts_delivery import rehearse
-from weave_airflow.settings import read_settings, settings
+from weave_airflow.settings import setting_notices, settings
 from weave_airflow.store.findings import oldest_reading
+from weave_airflow.versions import airflow_version, is_known, version_notice
 
 _RESTART = "Restart the API server, scheduler, DAG processor and workers, each with Weave installed."
 
@@ -51,9 +54,9 @@ def init(args: Namespace, out: TextIO) -> int:
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_text(source)
-            print(f"Wrote {target}.", file=out)
+            tell(out, f"Wrote {target}.")
         elif target.read_text("utf-8-sig", "replace") == source:
-            print(f"{target} is already there, and up to date.", file=out)
+            tell(out, f"{target} is already there, and up to date.")
         else:
             raise CommandError(
                 f"{target} exists and is not this version's, so it was left. Move it away and try again."
@@ -66,7 +69,7 @@ def init(args: Namespace, out: TextIO) -> int:
             pass
     except CommandError:
         steps.insert(0, "Run `airflow db migrate`, to make Weave's tables.")
-    print("Left to do:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)), sep="\n", file=out)
+    tell(out, "Left to do:", *(f"  {number}. {step}" for number, step in enumerate(steps, 1)))
     return 0
 
 
@@ -78,12 +81,15 @@ def doctor(args: Namespace, out: TextIO) -> int:
     except CommandError as error:
         diagnoses += [Diagnosis("FIX", str(error)), Diagnosis("?", "Weave's DAGs and scans were not checked.")]
     for diagnosis in diagnoses:
-        print(f"{diagnosis.mark:<4} {diagnosis.text}", file=out)
+        tell(out, f"{diagnosis.mark:<4} {diagnosis.text}")
     return 1 if any(diagnosis.mark == "FIX" for diagnosis in diagnoses) else 0
 
 
 def _installation() -> Iterator[Diagnosis]:
-    config, faults = read_settings()
+    config, faults = settings(), setting_notices()
+    yield _either(is_known(), f"Weave knows Airflow {airflow_version()}.", version_notice() or "")
+    folder = Path(conf.get("core", "dags_folder")).expanduser()
+    yield from (Diagnosis("FIX", notice) for notice in unreadable_notices(folder))
     yield _either(not faults, "The [weave] settings are valid.", " ".join(faults))
     if config.policy:
         loaded = get_policy_plugin_manager().has_plugin("weave")
@@ -126,6 +132,8 @@ def _outbox(session: Session) -> Iterator[Diagnosis]:
             waits = f'The channel "{backlog.channel}" has had {count(backlog.waiting, "alert")} waiting'
             why = f"The last try failed: {backlog.error}." if backlog.error else "Is the setting on the API server too?"
             yield Diagnosis("FIX", f"{waits} since {moment(backlog.since)}. {why}")
+        elif backlog.error and backlog.error.startswith(PARTLY):
+            yield Diagnosis("FIX", f'The last message of the channel "{backlog.channel}": {backlog.error}.')
 
 
 def _deployment(session: Session) -> Iterator[Diagnosis]:
@@ -155,10 +163,11 @@ def _deployment(session: Session) -> Iterator[Diagnosis]:
 
     if config.policy:
         bare = sorted(id_ for id_, dag in stored_definitions(session, dags) if not dag.get("has_on_failure_callback"))
+        why = "Restart the DAG processor with Weave installed."
+        if not is_known():
+            why = "The policy may have stepped aside: the DAG processor's log of that file says at what error."
         yield _either(
-            not bare,
-            "Every parsed DAG has a run-end callback.",
-            f"No run-end callback yet on {quoted(bare)}. Restart the DAG processor with Weave installed.",
+            not bare, "Every parsed DAG has a run-end callback.", f"No run-end callback on {quoted(bare)}. {why}"
         )
 
     trigger = f"Run `airflow dags trigger {SCAN_DAG_ID}`."

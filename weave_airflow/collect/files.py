@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import codecs
 import linecache
+import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from airflow._shared.module_loading.file_discovery import find_path_from_directory
+from airflow.configuration import conf
 from airflow.dag_processing.dagbag import DagBag
 from airflow.sdk import DAG
-from airflow.utils.file import list_py_file_paths
 
 from weave_airflow.collect.import_errors import explain
 from weave_airflow.model.definition import ImportFailure
@@ -30,22 +35,47 @@ class Loaded:
 
 
 def dag_files(path: Path) -> list[Path]:
-    return sorted(Path(file) for file in list_py_file_paths(path))
+    """Those that Airflow would import."""
+    if not path.is_dir():
+        return [path]
+    safe_mode = conf.getboolean("core", "dag_discovery_safe_mode", fallback=True)
+    return [file for file in _not_ignored(path) if not safe_mode or _might_contain_dag(file)]
 
 
-def load_files(path: Path, root: Path | None = None, progress: Callable[[int, int], None] | None = None) -> Loaded:
+def unreadable_notices(path: Path) -> list[str]:
+    """Airflow looks for its own name in a file's bytes, and says nothing of one in which it finds none."""
+    return [
+        f"{file} is saved as UTF-16, so Airflow passes over it. Save it as UTF-8."
+        for file in (_not_ignored(path) if path.is_dir() else ())
+        if (source := file.read_bytes()).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        and "airflow" in source.decode("utf-16", "replace").lower()
+    ]
+
+
+def _not_ignored(folder: Path) -> list[Path]:
+    syntax = conf.get_mandatory_value("core", "dag_ignore_file_syntax", fallback="glob")
+    found = map(Path, find_path_from_directory(folder, ".airflowignore", syntax))
+    readable = (file for file in found if file.is_file() and os.access(file, os.R_OK))
+    return sorted(file for file in readable if file.suffix == ".py" or zipfile.is_zipfile(file))
+
+
+def _might_contain_dag(file: Path) -> bool:
+    if hasattr(file_utils := import_module("airflow.utils.file"), "list_py_file_paths"):  # before Airflow 3.4
+        return bool(file_utils.might_contain_dag(str(file), True))
+    return bool(import_module("airflow._shared.module_loading.dag_file").might_contain_dag(str(file), True, conf=conf))
+
+
+def load_files(path: Path, root: Path | None = None) -> Loaded:
     path = path.absolute()
     root = (root or (path if path.is_dir() else path.parent)).absolute()
     loaded = Loaded()
-    files = dag_files(path)
     with _importing_from(root), _noting_lines(loaded.lines):
-        for done, file in enumerate(files, 1):
+        for file in dag_files(path):
             # A bag for each file, because one bag refuses a second DAG of the same id.
             bag = DagBag(file, collect_dags=False, load_op_links=False)
-            loaded.dags.extend(bag.process_file(str(file), only_if_updated=False, safe_mode=path.is_dir()))
+            # An archive's members are not all DAG files.
+            loaded.dags.extend(bag.process_file(str(file), only_if_updated=False, safe_mode=file.suffix != ".py"))
             loaded.failures.extend(explain(file, root, error) for error in bag.import_errors.values())
-            if progress and (done % 50 == 0 or done == len(files)):
-                progress(done, len(files))
     return loaded
 
 

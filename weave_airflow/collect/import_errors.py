@@ -18,6 +18,7 @@ _HINTS = {
     r"AirflowDagCycleException": "its tasks wait for each other in a circle",
     r"AirflowDagDuplicatedIdException: Ignoring DAG ([\w.-]+) ": 'another file also holds the DAG "{}"',
     r"DuplicateTaskIdFound: Task id '([\w.-]+)'": 'it has two tasks named "{}"',
+    r"AirflowTimetableInvalid": "its schedule is not valid",
     r"AirflowTaskTimeout": "it took longer than [core] dagbag_import_timeout",
     r"TypeError: [\w.]+\(\) got an unexpected keyword argument '(\w+)'": 'there is no argument "{}"',
 }
@@ -62,10 +63,14 @@ def _remedy(text: str, last_frame: str, traceback: str, root: Path) -> str | Non
         return f"it needs the environment variable {found[1]}. Set it where the check runs"
     if found := re.match(r"ModuleNotFoundError: No module named '([\w.]+)'", text):
         top, *rest = found[1].split(".")
-        if not (rest and (root / top).is_dir() and top != "airflow"):
+        # Airflow itself is here, so a module of its own that is missing was removed, or never was.
+        is_here = (rest and rest[0] != "providers") if top == "airflow" else rest and (root / top).is_dir()
+        if not is_here:
             return f'it needs the package that holds "{found[1]}". Install it, or add its folder to PYTHONPATH'
+    if re.match(r"ImportError: cannot import name \S+ from 'airflow(?!\.providers)[.']", text):
+        return None
     if re.match(r"ImportError: cannot import name .*site-packages|AirflowOptionalProviderFeatureException", text):
-        return f"it needs another version or an extra of an installed package ({text.partition(' (')[0][:150]})"
+        return f"it needs another version or an extra of an installed package ({_hint(text) or 'a provider says so'})"
     if text.startswith("OperationalError") and "sqlalchemy" in traceback:
         return "it queries a database as it is imported, and that database is not here"
     if text.startswith("SyntaxError: f-string") and sys.version_info < (3, 12):

@@ -18,6 +18,8 @@ from weave_airflow.model.channel import Channel
 from weave_airflow.notify.letter import Letter
 
 _DONE = "done"
+# Begins a fault after which the message is not sent again, since others have it.
+PARTLY = "it was sent, but "
 
 
 @dataclass(frozen=True)

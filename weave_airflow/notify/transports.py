@@ -6,7 +6,10 @@ import inspect
 import os
 import pkgutil
 import re
+import smtplib
+from collections.abc import Mapping
 from typing import Any
+from unittest.mock import patch
 
 import httpx
 import jinja2
@@ -14,6 +17,8 @@ from airflow.sdk import BaseNotifier, Connection, literal
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from weave_airflow.model.channel import EMAIL, SLACK, SLACK_WEBHOOK, Channel
+from weave_airflow.model.wording import listed
+from weave_airflow.notify.courier import PARTLY
 from weave_airflow.notify.letter import Letter, for_slack
 
 
@@ -37,6 +42,8 @@ def explain(error: BaseException) -> str:
     for _ in range(10):
         if cause is None:
             break
+        if isinstance(cause, smtplib.SMTPRecipientsRefused):
+            return _refused(cause.recipients)
         if isinstance(code := getattr(cause, "smtp_code", None), int):
             return f"the mail server answered {code} ({kind})"
         if type(cause).__name__ == "SlackApiError" and (said := re.search(r"'error': '([a-z_]{1,40})'", str(cause))):
@@ -100,8 +107,12 @@ def _notify(channel: Channel, letter: Letter, rehearsal: bool) -> None:
         said = re.search(r"(missing a required|unexpected keyword)[ a-z-]* argument:? '\w+'", str(error))
         raise ChannelError(f"its arguments do not suit {kind.__name__}" + (f": {said[0]}" if said else "")) from None
     context: Any = {"weave": values}
+    if EMAIL in lineage and not vars(notifier)["from_email"]:
+        connection = _connection(vars(notifier)["smtp_conn_id"])
+        if not connection.extra_dejson.get("from_email"):
+            raise ChannelError(f'it has no sender: give from_email in its arguments, or in "{connection.conn_id}"')
     if not rehearsal:
-        notifier(context)
+        _call(notifier, context)
         return
     strict = notifier.get_template_env().overlay(undefined=jinja2.StrictUndefined)
     try:
@@ -113,6 +124,20 @@ def _notify(channel: Channel, letter: Letter, rehearsal: bool) -> None:
     for name, value in vars(notifier).items():
         if name.endswith("conn_id") and isinstance(value, str):
             _connection(value)
+
+
+def _call(notifier: BaseNotifier, context: Any) -> None:
+    """Where a mail server takes some recipients, the others are only returned, and Airflow's hook drops them."""
+    refused: dict[str, tuple[int, bytes]] = {}
+    sendmail = smtplib.SMTP.sendmail
+    with patch.object(smtplib.SMTP, "sendmail", lambda *given, **named: refused.update(sendmail(*given, **named))):
+        notifier(context)
+    if refused:
+        raise ChannelError(PARTLY + _refused(refused))
+
+
+def _refused(recipients: Mapping[str, tuple[int, bytes]]) -> str:
+    return f"the mail server refused {listed([f'{name} ({code})' for name, (code, _) in recipients.items()])}"
 
 
 def _notifier_class(path: str) -> type[BaseNotifier]:

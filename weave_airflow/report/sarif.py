@@ -12,6 +12,8 @@ from weave_airflow.report.sentences import headline, no_rule_line, sentence
 
 
 def as_sarif(report: Report) -> dict[str, Any]:
+    # Code hosts show every result as an alert, whatever its kind.
+    problems = [finding for finding in report.findings if finding.answer is Answer.PROBLEM]
     rules = [
         {
             "id": rule.id,
@@ -19,9 +21,10 @@ def as_sarif(report: Report) -> dict[str, Any]:
             "fullDescription": {"text": rule.checks},
             "help": {"text": rule.advice},
         }
-        for rule in (RULES[rule_id] for rule_id in sorted({finding.rule for finding in report.findings}))
+        for rule in (RULES[rule_id] for rule_id in sorted({finding.rule for finding in problems}))
     ]
     notes = [line for line in (headline(report), no_rule_line(report), *report.notices) if line]
+    notes += [sentence(finding) for finding in report.findings if finding.answer is not Answer.PROBLEM]
     invocation = {
         "executionSuccessful": True,
         "toolExecutionNotifications": [{"level": "note", "message": _message(note)} for note in notes],
@@ -29,7 +32,7 @@ def as_sarif(report: Report) -> dict[str, Any]:
     run = {
         "tool": {"driver": {"name": "Weave", "rules": rules}},
         "invocations": [invocation],
-        "results": [_result(finding) for finding in report.findings],
+        "results": [_result(finding) for finding in problems],
     }
     return {"version": "2.1.0", "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "runs": [run]}
 
@@ -42,8 +45,7 @@ def _result(finding: Finding) -> dict[str, Any]:
     }
     return {
         "ruleId": finding.rule,
-        # SARIF's own word for a rule that lacked what it needs to decide.
-        **({"level": "error"} if finding.answer is Answer.PROBLEM else {"kind": "open", "level": "none"}),
+        "level": "error",
         "message": _message(sentence(finding)),
         "locations": [{"physicalLocation": place}],
         "partialFingerprints": {"weave/v1": finding.id},

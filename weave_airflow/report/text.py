@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from weave_airflow.model.finding import Answer, Finding
-from weave_airflow.model.wording import count, moment
+from weave_airflow.model.wording import count, moment, printable
 from weave_airflow.report.model import Report
 from weave_airflow.report.sentences import headline, no_rule_line, sentence, unchecked_sentence
 
@@ -18,7 +18,7 @@ def as_text(report: Report) -> str:
         list(_unchecked(report)),
         [_made_line(report)],
     )
-    paragraphs = ("\n".join(_printable(line) for line in block if line) for block in blocks)
+    paragraphs = ("\n".join(printable(line) for line in block if line) for block in blocks)
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
@@ -72,8 +72,3 @@ def _folded_line(report: Report) -> str | None:
 def _made_line(report: Report) -> str:
     made = f"Report made on {moment(report.generated_at)}"
     return f"{made}, from checks no older than {moment(report.scanned_at)}." if report.scanned_at else f"{made}."
-
-
-def _printable(line: str) -> str:
-    """Users' text cannot start a line of its own, or send the terminal a command."""
-    return line if line.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)

@@ -13,7 +13,7 @@ from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.collect import deployment
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID, NewParses, Plan, Publication, Shard, SnapshotPage
-from weave_airflow.server import background, sender
+from weave_airflow.server import background
 from weave_airflow.server.access import Db, callback, task_of
 from weave_airflow.services import run_end, scan
 from weave_airflow.store import messages, parses
@@ -26,7 +26,6 @@ _PAGE, _DAG = TypeAdapter(SnapshotPage), TypeAdapter(Dag)
 _SCAN_TASK = [Depends(task_of(SCAN_DAG_ID))]
 
 # Only the API server loads the routes, and Airflow gives a lazily loaded application no start-up event.
-sender.start()
 
 
 class EndedRun(BaseModel):

@@ -25,8 +25,7 @@ log = logging.getLogger(__name__)
 
 @cache
 def start() -> None:
-    if settings().alert_channels:
-        threading.Thread(target=_keep_looking, name="weave-alerts", daemon=True).start()
+    threading.Thread(target=_keep_looking, name="weave-alerts", daemon=True).start()
 
 
 def _keep_looking() -> None:

@@ -63,10 +63,12 @@ def settle(session: Session, claimed: Claim, error: str | None, now: datetime) -
     """Commits."""
     rest = _wait()
     take_turn(session)
-    if error:
+    if error and not error.startswith(courier.PARTLY):
         rest = max(rest, min(rest * 2 ** min(claimed.failures, 10), LONGEST_BACKOFF))
         log.warning("Weave could not send to the channel %s: %s. It will try again.", claimed.name, error)
     else:
+        if error:
+            log.warning("Weave's message to the channel %s: %s.", claimed.name, error)
         alerts.remove(session, [alert.id for alert in claimed.errand.letter.alerts])
     alerts.release(session, claimed.name, claimed.token, now + rest, error)
     session.commit()

@@ -9,21 +9,19 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from airflow.sdk import DAG
 from sqlglot import Dialect
 
 from weave_airflow.checks.configuration import CONFIGURATION
 from weave_airflow.checks.order import ORDER
-from weave_airflow.collect.files import Loaded, load_files
-from weave_airflow.collect.live import read_dag
-from weave_airflow.collect.sql_files import SqlFiles
+from weave_airflow.collect.files import dag_files, unreadable_notices
+from weave_airflow.collect.importing import FoundDag, Imported, import_files
 from weave_airflow.model.finding import FILE_PREFIX, Finding
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.tables import FileSearch, Index, IndexPart
 from weave_airflow.report.build import build_report
 from weave_airflow.report.model import Report
 from weave_airflow.services.judging import bench
-from weave_airflow.settings import read_settings
+from weave_airflow.settings import setting_notices, settings
 
 Progress = Callable[[int, int], None]
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"}
@@ -36,7 +34,7 @@ class CheckError(Exception):
 @dataclass(frozen=True)
 class Checked:
     report: Report
-    loaded: Loaded
+    loaded: Imported
 
 
 def check_path(
@@ -45,17 +43,21 @@ def check_path(
     if not path.exists():
         raise CheckError(f"{path} does not exist.")
     dialect = _dialect(dialect)
-    loaded = load_files(path, progress=loading)
+    root = (path if path.is_dir() else path.parent).absolute()
+    loaded = import_files(dag_files(path.absolute()), root, settings().operators, loading)
+    notices = unreadable_notices(path)
     if not (loaded.dags or loaded.failures):
-        raise CheckError(f"{path} holds no DAG.")
-    config, faults = read_settings()
-    objects: dict[str, DAG] = {}
+        raise CheckError(" ".join([f"{path} holds no DAG.", *notices]))
+    notices += [
+        f"{_shown(file)} starts a thread as it is imported, and leaves it running." for file in loaded.lingering
+    ]
+    notices += setting_notices()
+    objects: dict[str, FoundDag] = {}
     files: dict[str, list[str]] = defaultdict(list)
-    for source in loaded.dags:
-        objects.setdefault(source.dag_id, source)
-        files[source.dag_id].append(_shown(source.fileloc))
-    sql_files = SqlFiles()
-    dags = [sql_files.name_sources(read_dag(source, config.operators), source) for source in objects.values()]
+    for found in loaded.dags:
+        objects.setdefault(found.dag.dag_id, found)
+        files[found.dag.dag_id].append(_shown(found.file))
+    dags = [found.dag for found in objects.values()]
     failures = {_shown(failure.file): failure for failure in loaded.failures}
     broken = [Dag(FILE_PREFIX + file, import_failure=replace(failure, file=file)) for file, failure in failures.items()]
 
@@ -77,9 +79,9 @@ def check_path(
         outcomes=outcomes,
         families=families,
         overdue_after=timedelta(days=1),
-        notices=[f"Weave saw only {path}. A DAG elsewhere may write or create the same tables.", *faults],
+        notices=[f"Weave saw only {path}. A DAG elsewhere may write or create the same tables.", *notices],
     )
-    findings = tuple(_located(finding, objects.get(finding.dag_id), loaded) for finding in report.findings)
+    findings = tuple(_located(finding, objects.get(finding.dag_id)) for finding in report.findings)
     return Checked(replace(report, findings=findings, scanned_at=None), loaded)
 
 
@@ -98,11 +100,11 @@ def _shown(file: str) -> str:
     return file if relative.startswith("..") else relative
 
 
-def _located(finding: Finding, dag: DAG | None, loaded: Loaded) -> Finding:
-    if dag is None:
+def _located(finding: Finding, found: FoundDag | None) -> Finding:
+    if found is None:
         return finding
-    task_id = finding.task_id or next(iter(dag.task_ids), "")
-    place = {"file": _shown(dag.fileloc), "line": loaded.lines.get((dag.fileloc, dag.dag_id, task_id), 1)}
+    task_id = finding.task_id or next(iter(found.lines), "")
+    place = {"file": _shown(found.file), "line": found.lines.get(task_id, 1)}
     if file := finding.evidence.get("file"):
         place = {"file": _shown(file), "line": finding.evidence.get("line") or 1}
     return replace(finding, evidence={**finding.evidence, **place})

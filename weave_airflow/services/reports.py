@@ -18,7 +18,7 @@ from weave_airflow.model.wording import quoted
 from weave_airflow.report.build import build_report
 from weave_airflow.report.downstream import Downstream
 from weave_airflow.report.model import Report
-from weave_airflow.settings import read_settings
+from weave_airflow.settings import setting_notices, settings
 from weave_airflow.store import findings, read_marks, snoozes
 from weave_airflow.versions import version_notice
 
@@ -116,7 +116,7 @@ def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Repo
 def _report(
     session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, *, live: bool = False
 ) -> Report:
-    config, faults = read_settings()
+    config, faults = settings(), setting_notices()
     task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
     never_scanned = [dag_id for dag_id in dag_ids if dag_id not in task_ids]
     task_ids |= {dag.dag_id: dag.task_ids for dag in read_definitions(session, never_scanned)}
@@ -133,4 +133,4 @@ def _report(
 
 
 def _folded(report: Report) -> Report:
-    return report.folding_low_confidence() if read_settings()[0].min_confidence is Confidence.HIGH else report
+    return report.folding_low_confidence() if settings().min_confidence is Confidence.HIGH else report

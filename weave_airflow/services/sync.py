@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from weave_airflow.collect.files import load_files
+from weave_airflow.collect.importing import FoundDag
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import listed
 from weave_airflow.services.check import CheckError, check_path
@@ -77,10 +78,10 @@ def review(path: Path, *, offline: bool, dialect: str | None) -> Review:
         if finding.rule == "order.missing":
             suggestions[finding.dag_id].append(Suggestion.of(finding))
     # Of two DAGs with one id, the findings are about the first.
-    judged = {dag.dag_id: dag for dag in reversed(checked.loaded.dags)}
+    judged = {found.dag.dag_id: found for found in reversed(checked.loaded.dags)}
     by_file = defaultdict(list)
-    for dag in sorted(judged.values(), key=lambda dag: (dag.fileloc, dag.dag_id)):
-        by_file[Path(dag.fileloc).resolve()].append(dag)
+    for found in sorted(judged.values(), key=lambda found: (found.file, found.dag.dag_id)):
+        by_file[Path(found.file).resolve()].append(found)
     return Review(
         path,
         (path if path.is_dir() else path.parent).absolute(),
@@ -160,28 +161,24 @@ def trial_of(paths: Sequence[Path], root: Path) -> Trial:
     return Trial(paths[0], load)
 
 
-def _dag_file(dags: Sequence[DAG], suggestions: Mapping[str, Sequence[Suggestion]], started: float) -> DagFile:
-    paths = tuple(dict.fromkeys(Path(dag.fileloc) for dag in dags))
+def _dag_file(dags: Sequence[FoundDag], suggestions: Mapping[str, Sequence[Suggestion]], started: float) -> DagFile:
+    paths = tuple(dict.fromkeys(Path(each.file) for each in dags))
     source = _contents(paths[0])
     if source and started < paths[0].stat().st_ctime <= time.time():
         raise _changed(paths[:1])
-    found = [suggestion for dag in dags for suggestion in _in_file_order(dag, suggestions.get(dag.dag_id, ()))]
-    locks = {dag.dag_id: why for dag in dags if (why := _lock(dag))}
+    found = [s for each in dags for s in _in_file_order(each.dag.task_ids, suggestions.get(each.dag.dag_id, ()))]
+    locks = {each.dag.dag_id: why for each in dags if (why := why_locked(each.tags, Path(each.file)))}
     return DagFile(paths, source, tuple(found), locks)
 
 
-def _in_file_order(dag: DAG, suggestions: Sequence[Suggestion]) -> list[Suggestion]:
-    place = {task_id: number for number, task_id in enumerate(dag.task_ids)}
+def _in_file_order(task_ids: Sequence[str], suggestions: Sequence[Suggestion]) -> list[Suggestion]:
+    place = {task_id: number for number, task_id in enumerate(task_ids)}
     return sorted(suggestions, key=lambda s: (place[s.edge.downstream], place[s.edge.upstream]))
 
 
 def _contents(file: Path) -> bytes:
     """Nothing for a file that is gone, or inside an archive."""
     return file.read_bytes() if file.is_file() else b""
-
-
-def _lock(dag: DAG) -> str | None:
-    return why_locked(dag.tags, Path(dag.fileloc))
 
 
 def _patch(file: DagFile, root: Path, edges: Sequence[Edge]) -> Patch:
@@ -230,7 +227,7 @@ def _refuse_unsafe_undo(change: Change) -> None:
         raise SyncError(f"{change.file} changed after the dependencies were added, and undoing them would lose that.")
     touched = {edge.dag_id for edge in change.edges}
     for dag in load_files(change.file, change.root).dags:
-        if dag.dag_id in touched and (why := _lock(dag)):
+        if dag.dag_id in touched and (why := why_locked(dag.tags, Path(dag.fileloc))):
             raise SyncError(f'The DAG "{dag.dag_id}" is locked: {why}. Unlock it to undo.')
     if not is_writable(change.file):
         raise SyncError(f"{change.file} is locked: it is not writable. Unlock it to undo.")

@@ -3,10 +3,14 @@
 from airflow.models.base import StringID
 from airflow.utils.sqlalchemy import UtcDateTime
 from sqlalchemy import JSON, Boolean, Column, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy.dialects import mysql
 
 REVISION = "0002"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
+# On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
+LongText = Text().with_variant(mysql.LONGTEXT(), "mysql")
+UserName = String(MAX_USER_NAME).with_variant(String(MAX_USER_NAME, collation="utf8mb4_bin"), "mysql")
 
 metadata = MetaData()
 
@@ -45,7 +49,7 @@ finding = Table(
     Column("answer", String(16), nullable=False),
     Column("confidence", String(8), nullable=False),
     Column("interrupted", Boolean, nullable=False),
-    Column("text", Text, nullable=False),
+    Column("text", LongText, nullable=False),
     Column("evidence", JSON, nullable=False),
     Column("first_seen", UtcDateTime, nullable=False),
     Column("last_seen", UtcDateTime, nullable=False),
@@ -63,7 +67,7 @@ snooze = Table(
     Column("task_id", StringID()),
     Column("family", String(32), nullable=False),
     Column("rule", String(64), nullable=False),
-    Column("user_name", String(MAX_USER_NAME), nullable=False),
+    Column("user_name", UserName, nullable=False),
     Column("reason", Text, nullable=False),
     Column("until", UtcDateTime, nullable=False),
 )
@@ -72,7 +76,7 @@ snooze = Table(
 read_mark = Table(
     "weave_read_mark",
     metadata,
-    Column("user_name", String(MAX_USER_NAME), primary_key=True),
+    Column("user_name", UserName, primary_key=True),
     Column("finding_id", String(16), primary_key=True, index=True),
     Column("read_at", UtcDateTime, nullable=False),
 )
@@ -82,7 +86,7 @@ message = Table(
     "weave_message",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("user_name", String(MAX_USER_NAME), nullable=False, index=True),
+    Column("user_name", UserName, nullable=False, index=True),
     Column("kind", String(16), nullable=False),
     Column("dag_id", StringID()),
     Column("run_id", StringID()),
@@ -109,9 +113,9 @@ measurement = Table(
     Column("map_index", Integer, primary_key=True, autoincrement=False),
     Column("task_instance_id", String(36), nullable=False),
     Column("taken_at", UtcDateTime, nullable=False, index=True),
-    Column("counts", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite"), nullable=False),
-    Column("sketches", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite")),
-    Column("observed", Text),
+    Column("counts", LongText, nullable=False),
+    Column("sketches", LongText),
+    Column("observed", LongText),
 )
 
 table_use = Table(
@@ -135,7 +139,7 @@ parse = Table(
     "weave_parse",
     metadata,
     Column("dag_id", StringID(), primary_key=True),
-    Column("parsed", Text(2**24 - 1).with_variant(Text(), "postgresql", "sqlite"), nullable=False),
+    Column("parsed", LongText, nullable=False),
 )
 
 # What each channel has been told is wrong. The DAG is null where it is the scheduler or the scans.
@@ -166,7 +170,7 @@ alert = Table(
     Column("task_id", StringID()),
     Column("column_name", Text),
     Column("state", String(16), nullable=False),
-    Column("message", Text, nullable=False),
+    Column("message", LongText, nullable=False),
     Column("created_at", UtcDateTime, nullable=False),
     sqlite_autoincrement=True,
 )

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects import mysql
 
 from weave_airflow.analysis.binning import Quantiles, binned
 from weave_airflow.analysis.spread import deciles
@@ -35,13 +36,25 @@ def upgrade() -> None:
     _rewrite("weave_finding", ["text"], lambda row: [_without_error_text(row.text)], rule="config.import")
     _rewrite("weave_alert", ["message"], lambda row: [_MEDIANS.sub("", row.message)], rule="data.spread")
     _rewrite("weave_alert", ["message"], lambda row: [_without_error_text(row.message)], rule="config.import")
+    if op.get_bind().dialect.name == "mysql":
+        _widen_on_mysql()
     op.add_column("weave_state", sa.Column("seal_key", sa.String(64)))
+
+
+def _widen_on_mysql() -> None:
+    texts = [("weave_measurement", name) for name in ("counts", "sketches", "observed")]
+    for table, column in (*texts, ("weave_parse", "parsed"), ("weave_finding", "text"), ("weave_alert", "message")):
+        op.alter_column(table, column, type_=mysql.LONGTEXT(), existing_nullable=column in ("sketches", "observed"))
+    for table in ("weave_snooze", "weave_read_mark", "weave_message"):
+        op.alter_column(table, "user_name", type_=sa.String(512, collation="utf8mb4_bin"), existing_nullable=False)
 
 
 def _rewrite(name: str, columns: Sequence[str], new: Callable[[Any], Any], **where: str) -> None:
     """A row at a time, since one may take megabytes."""
     connection = op.get_bind()
-    table = sa.Table(name, sa.MetaData(), autoload_with=connection, resolve_fks=False)
+    # MariaDB shows JSON as text.
+    known = [sa.Column("evidence", sa.JSON)] if name == "weave_finding" else []
+    table = sa.Table(name, sa.MetaData(), *known, autoload_with=connection, resolve_fks=False)
     chosen = sa.select(*table.primary_key).filter_by(**where)
     if name == "weave_measurement":
         chosen = chosen.where(table.c.sketches.is_not(None) | table.c.counts.contains('"values"'))
