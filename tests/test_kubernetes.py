@@ -97,7 +97,8 @@ def test_a_cron_is_valid_exactly_where_the_cluster_accepts_it(cluster, event):
 
 def test_a_missed_run_says_whether_the_cluster_never_fired_or_its_job_failed(cluster, event):
     fortnight = timedelta(days=15)
-    apply(cluster, event)
+    # With no deadline, the cluster makes up for a fire that it missed.
+    apply(cluster, event, startingDeadlineSeconds=None)
     path = f"{cronjobs(event)}/{event.job}"
     cluster.patch(path, {"spec": {"jobTemplate": {"spec": {"activeDeadlineSeconds": 1}}}})
     [never] = findings(event, "schedule.missed", fortnight)

@@ -1,6 +1,7 @@
 import uuid
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 from airflow.models.taskinstance import TaskInstance
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator

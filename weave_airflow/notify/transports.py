@@ -107,11 +107,8 @@ def _notify(channel: Channel, letter: Letter, rehearsal: bool) -> None:
         said = re.search(r"(missing a required|unexpected keyword)[ a-z-]* argument:? '\w+'", str(error))
         raise ChannelError(f"its arguments do not suit {kind.__name__}" + (f": {said[0]}" if said else "")) from None
     context: Any = {"weave": values}
-    if EMAIL in lineage and not vars(notifier)["from_email"]:
-        connection = _connection(vars(notifier)["smtp_conn_id"])
-        if not connection.extra_dejson.get("from_email"):
-            raise ChannelError(f'it has no sender: give from_email in its arguments, or in "{connection.conn_id}"')
     if not rehearsal:
+        _require_sender(notifier, lineage)
         _call(notifier, context)
         return
     strict = notifier.get_template_env().overlay(undefined=jinja2.StrictUndefined)
@@ -124,6 +121,14 @@ def _notify(channel: Channel, letter: Letter, rehearsal: bool) -> None:
     for name, value in vars(notifier).items():
         if name.endswith("conn_id") and isinstance(value, str):
             _connection(value)
+    _require_sender(notifier, lineage)
+
+
+def _require_sender(notifier: BaseNotifier, lineage: set[str]) -> None:
+    if EMAIL in lineage and not vars(notifier)["from_email"]:
+        connection = _connection(vars(notifier)["smtp_conn_id"])
+        if not connection.extra_dejson.get("from_email"):
+            raise ChannelError(f'it has no sender: give from_email in its arguments, or in "{connection.conn_id}"')
 
 
 def _call(notifier: BaseNotifier, context: Any) -> None:

@@ -97,7 +97,9 @@ def backlogs(session: Session, channels: Iterable[str]) -> list[Backlog]:
     waiting = {name: (number, since) for name, number, since in session.execute(counts)}
     tries = {row.name: (row.failures, row.error) for row in session.execute(select(channel))}
     return [
-        Backlog(name, *waiting[name], *tries.get(name, (0, None))) if name in waiting else Backlog(name)
+        Backlog(name, *waiting[name], *tries.get(name, (0, None)))
+        if name in waiting
+        else Backlog(name, error=tries.get(name, (0, None))[1])
         for name in channels
     ]
 

@@ -80,6 +80,8 @@ def _as_bins(value: dict[str, Any]) -> dict[str, Any]:
 
 def _rounded_finding(row: Any) -> tuple[str, dict[str, Any]]:
     """Its drawing is made again where both sketches are still held."""
+    if "column" not in row.evidence:
+        return row.text, row.evidence
     evidence = {key: value for key, value in row.evidence.items() if key not in ("before", "after")}
     held = sa.text("SELECT sketches FROM weave_measurement WHERE dag_id = :dag AND run_id = :run AND task_id = :task")
     its = {"dag": row.dag_id, "run": evidence["run_id"], "task": row.task_id}
