@@ -18,6 +18,7 @@ from tests.support.deployment import full_scan
 from tests.support.manual import blocks, shape
 from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze, stable_id
 from weave_airflow.model.verdict import Confidence
+from weave_airflow.notify.courier import PARTLY
 from weave_airflow.protocol import Failure, Publication, Shard
 from weave_airflow.services import alerts, scan
 from weave_airflow.services.alerts_delivery import claim, due, settle
@@ -287,6 +288,14 @@ def test_a_channel_that_is_down_is_tried_less_often_and_loses_nothing(session, d
     settle(session, claimed, None, now)
     [backlog] = alerts.backlogs(session)
     assert (backlog.waiting, backlog.failures, backlog.error) == (1, 0, None)
+
+
+def test_a_message_that_some_recipients_have_is_not_sent_again_and_the_refusal_is_kept(session, deployment):
+    deployment.dag("sales")
+    deployment.end_run("sales", "failed")
+    now, fault = later(minutes=2), PARTLY + "the mail server refused gone@example.com (550)"
+    settle(session, claim(session, "ops", now), fault, now)
+    assert [(backlog.waiting, backlog.error) for backlog in alerts.backlogs(session)] == [(0, fault)]
 
 
 def test_of_several_servers_one_sends_and_another_takes_over_if_it_dies(engine, session, deployment):

@@ -49,7 +49,7 @@ def test_spread_is_compared_with_the_table_as_it_was_before_the_tasks_first_try(
     _, _, report = measured
     shifted = {f["task_id"]: f for f in found(report, rule="data.spread", answer="problem", confidence="high")}
     assert shifted.keys() == WRITERS
-    assert all("median went from 7" in finding["message"] for finding in shifted.values())
+    assert all("median went from about 7" in finding["message"] for finding in shifted.values())
 
 
 def test_a_finding_lists_who_reads_the_table(measured):

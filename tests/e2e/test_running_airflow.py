@@ -247,7 +247,7 @@ def test_a_scan_is_mapped_over_shards_and_shows_no_other_dag(airflow, ann):
     xcom = ann.get(f"{path}/~/xcomEntries")["xcom_entries"]
     assert {entry["task_id"] for entry in xcom} == {"plan"}
     logs = "".join(log.read_text() for log in (airflow.home / "logs" / "dag_id=weave").rglob("*.log"))
-    assert "DAGs done so far" in logs
+    assert "The findings are in XCom, sealed." in logs
     assert "payroll" not in logs + json.dumps(instances)
 
     dags = [dag["dag_id"] for dag in ann.get("/api/v2/dags")["dags"]]
@@ -352,7 +352,7 @@ from datetime import UTC, datetime
 from airflow.sdk import DAG, task
 from weave_airflow.events import scheduled_event
 
-with DAG("by_cluster") as dag:
+with DAG("journalières") as dag:
     scheduled_event(dag, "nightly", cron="0 2 * * *", owner="bob", conn_id="down")
     task(lambda: __import__("time").sleep(10) or 1 / 0, task_id="work")()
 with DAG("fragile", max_consecutive_failed_dag_runs=1):
@@ -366,17 +366,17 @@ def test_declared_events_and_airflows_own_silent_stops(airflow, ann, bob, postgr
     """It comes last, because every scan after it waits for a cluster that is down."""
     (airflow.dags / "eventful.py").write_text(EVENTFUL)
     (airflow.dags / "never_imported.py").write_text("from airflow.sdk import DAG\n{}['k']\n")
-    ann.wait_for_dags("by_cluster", "fragile", "yearly")
+    ann.wait_for_dags("journalières", "fragile", "yearly")
 
     # The manifest's own program starts a run for the event's owner, and none while that one is going.
-    job = yaml.safe_load(command(airflow, "weave", "cronjob", "by_cluster").stdout)
+    job = yaml.safe_load(command(airflow, "weave", "cronjob", "journalières").stdout)
     [container] = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
     env = {each["name"]: each["value"] for each in container["env"] if "value" in each}
     env |= {"AIRFLOW_USERNAME": "ann", "AIRFLOW_PASSWORD": airflow.password}
     said = [command(airflow, *container["command"], JOB_NAME=name, **env).stdout for name in ("job-1", "job-2")]
     assert said == ["Started event__job-1\n", "The DAG is running already, so no run was started.\n"]
     assert ann.run("fragile") == "failed"
-    airflow.wait_for("the message", lambda: messages(bob, dag_id="by_cluster"), 90)
+    airflow.wait_for("the message", lambda: messages(bob, dag_id="journalières"), 90)
 
     run_id = ann.trigger("weave")
     assert ann.wait_for_run("weave", run_id) == "success"
@@ -385,7 +385,7 @@ def test_declared_events_and_airflows_own_silent_stops(airflow, ann, bob, postgr
     with postgres.connect(metadata_database) as metadata:
         assert metadata.execute("SELECT count(*) FROM task_reschedule").fetchone() == (2,)
     report = ann.get("/weave/report")
-    assert "did not answer" in found(report, dag_id="by_cluster", rule="schedule.out_of_step")[0]["message"]
+    assert "did not answer" in found(report, dag_id="journalières", rule="schedule.out_of_step")[0]["message"]
     assert "Airflow paused it" in found(report, dag_id="fragile", rule="schedule.stopped")[0]["message"]
     assert [f["evidence"]["file"] for f in found(report, rule="config.import")] == ["never_imported.py"]
 

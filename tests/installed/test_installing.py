@@ -60,8 +60,9 @@ def wheel(clone, tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_installs_beside_airflow_runs_its_demo_and_leaves_airflow_working(source, clone, wheel, tmp_path):
+# Airflow 3.3 is the one that requirements.txt pins.
+@pytest.mark.parametrize(("version", "source"), [("3.2.2", "wheel"), ("3.3", "git"), ("3.4.0b2", "wheel")])
+def test_it_installs_beside_airflow_runs_its_demo_and_leaves_airflow_working(version, source, clone, wheel, tmp_path):
     programs = tmp_path / "venv" / "bin"
     airflow = new_home(tmp_path / "airflow")
     env = {name: value for name, value in airflow.env.items() if name != "PYTHONPATH"}
@@ -74,7 +75,10 @@ def test_it_installs_beside_airflow_runs_its_demo_and_leaves_airflow_working(sou
         return run(programs / name, *arguments, cwd=tmp_path, env=env)
 
     run(*UV, "venv", "--python", sys.executable, programs.parent, cwd=tmp_path)
-    pip("install", "--compile-bytecode", "--constraint", ROOT / "requirements.txt", "apache-airflow")
+    if version == "3.3":
+        pip("install", "--compile-bytecode", "--constraint", ROOT / "requirements.txt", "apache-airflow")
+    else:
+        pip("install", "--compile-bytecode", "--prerelease=if-necessary-or-explicit", f"apache-airflow=={version}")
     (airflow.dags / "sales.py").write_text(USERS_DAG)
     use("airflow", "db", "migrate")
     before = set(pip("freeze").splitlines())

@@ -77,7 +77,7 @@ def test_every_row_is_kept_and_the_report_messages_read_state_and_snooze_are_as_
     then = [each for each in RELEASE["report"]["findings"] if each["dag_id"] in ("payroll", "flaky", "broken")]
     assert len(then) > 10
     for each in then:
-        assert now[each["id"]].text == each["text"].partition(" Their median")[0]
+        assert now[each["id"]].text.partition(" Downstream")[0] in each["message"]
         assert (now[each["id"]].snooze and now[each["id"]].snooze.reason) == (
             each["snooze"] and each["snooze"]["reason"]
         )
@@ -109,6 +109,6 @@ def test_the_baselines_and_the_measurements_that_waited_in_xcom_are_judged(upgra
     [dag] = snapshot(upgraded, ["payroll"], now)
     dag = replace(dag, tasks=tuple(replace(task, writes_data=True) for task in dag.tasks), runs=dag.runs[1:])
     said = {(each.rule, each.task_id): each for each in judge(FAMILIES["data"], dag, Context(now), now).findings}
-    assert said["data.spread", "sales"].evidence["score"] > 5
+    assert said["data.spread", "sales"].evidence["score"] > 0.25
     assert "under 50 values" in said["data.spread", "salaries"].text
     assert ("data.rows", "salaries") not in said

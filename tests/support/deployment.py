@@ -5,6 +5,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
+from airflow.models import import_all_models
 from airflow.models.dag import DagModel
 from airflow.models.dag_version import DagVersion
 from airflow.models.dagbundle import DagBundleModel
@@ -41,7 +42,8 @@ class Deployment:
         return key[0]
 
     def table(self, name):
-        return DagRun.metadata.tables[name]
+        import_all_models()
+        return DagRun.metadata.tables.get(name)
 
     def dag(self, dag_id, tasks=("load", "tidy"), owners="airflow", is_stale=False):
         with DAG(dag_id) as dag:
