@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 
 from tests.support.servers import Postgres
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.operators import AllocationSplitOperator
 
 ROUNDS = 9

@@ -13,10 +13,10 @@ import sqlglot
 from airflow.dag_processing.dagbag import DagBag
 
 from benchmarks.estate import statements
-from weave_airflow.analysis.sql.script import read_script
-from weave_airflow.cli.console import quiet_airflow
-from weave_airflow.collect import templates
-from weave_airflow.services.check import check_path
+from weave_airflow.airflow_io.quiet import quiet_airflow
+from weave_airflow.lineage import templates
+from weave_airflow.scan.files import check_path
+from weave_airflow.sql.script import read_script
 
 DAGS, TASKS, ROUNDS = 100, 20, 5
 DAG_FILE = """\

@@ -13,11 +13,11 @@ from sqlalchemy.orm import Session
 from tests.support.deployment import Deployment
 from tests.support.homes import new_home
 from tests.support.servers import Postgres
-from weave_airflow.analysis.binning import Quantiles, binned
 from weave_airflow.demo.local_airflow import LocalAirflow
+from weave_airflow.measure import store as measurements
+from weave_airflow.model.binning import Quantiles, binned
 from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Spread, TableState
 from weave_airflow.policy import apply as apply_policy
-from weave_airflow.store import measurements
 
 SQL_TASKS = OTHER_TASKS = 10
 RUNS = 20

@@ -20,7 +20,7 @@ import pandas as pd
 
 from benchmarks.environments import python_with
 from tests.support.servers import Postgres
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.operators import KeyedLoadOperator
 
 ROUNDS = 5

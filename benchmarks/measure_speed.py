@@ -21,13 +21,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.environments import python_with
-from tests.gauges.exact import exact_psi
+from tests.support.exact import exact_psi
 from tests.support.servers import Postgres
-from weave_airflow.analysis.spread import shift
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.airflow_io.quiet import quiet_airflow
+from weave_airflow.engines.profiling import Budget
+from weave_airflow.model.shift import shift
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauge import Budget
-from weave_airflow.warehouse.gauges.opening import open_gauge
+from weave_airflow.warehouse.gauges.opening import open_profiler
 
 ROUNDS = 5
 VERSIONS = ("old", "new")
@@ -63,7 +63,7 @@ PostgresHook("postgres").run("SELECT 1")
 Path("/proc/self/clear_refs").write_text("5")
 start = kilobytes("VmRSS")
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauge import Budget
+from weave_airflow.engines.profiling import Budget
 from weave_airflow.warehouse.gauges.opening import open_gauge
 
 gauge = open_gauge("postgres", None, [])
@@ -105,9 +105,9 @@ def load(server: Postgres, folder: Path, frames: dict[str, pd.DataFrame]) -> Non
 
 
 def scores(engine: str) -> dict[str, float]:
-    with closing(open_gauge(engine, None, [])) as gauge:
-        before = gauge.before(Table("", "", SCHEMAS[engine], "old"), Budget(600))
-        after = gauge.after(Table("", "", SCHEMAS[engine], "new"), Budget(600))[1]
+    with closing(open_profiler(engine, None, [])) as profiler:
+        before = profiler.before(Table("", "", SCHEMAS[engine], "old"), Budget(600))
+        after = profiler.after(Table("", "", SCHEMAS[engine], "new"), Budget(600))[1]
     return {name: shift(before.sketches[name], after.sketches[name]).score for name in DECIMALS}
 
 

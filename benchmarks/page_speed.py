@@ -13,10 +13,10 @@ from sqlalchemy.orm import Session
 from tests.support.deployment import Deployment
 from tests.support.homes import new_home
 from tests.support.servers import Postgres
+from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.findings.store import findings
 from weave_airflow.model.finding import Answer, Finding, Outcome, stable_id
-from weave_airflow.store import findings
 
 DAG_IDS = [f"dag_{number}" for number in range(200)]
 TASKS = tuple(f"task_{number}" for number in range(20))

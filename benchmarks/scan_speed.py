@@ -22,9 +22,9 @@ from sqlalchemy.orm import Session
 
 from benchmarks.estate import SQL_TASKS, Estate, dag_id_of, statements
 from tests.support.servers import Postgres
-from weave_airflow.analysis.sql.script import read_script
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.cli.database import use_stored_connections
+from weave_airflow.sql.script import read_script
 
 ROUNDS, RUN_ENDS = 3, 20
 FLOOR = (
@@ -47,13 +47,13 @@ def floor(estate: Estate) -> None:
 
 
 def scan(estate: Estate) -> None:
-    from weave_airflow.protocol import Publication
-    from weave_airflow.services import local_scan, scan
+    from weave_airflow.scan import publishing, sources
+    from weave_airflow.scan.protocol import Publication
 
     with Session(estate.engine) as session:
         now = datetime.now(UTC)
-        outcomes = local_scan.judge_deployment(session, now, lambda done, total: None)
-        scan.publish(session, Publication(now, tuple(outcomes)))
+        outcomes = sources.judge_deployment(session, now, lambda done, total: None)
+        publishing.publish(session, Publication(now, tuple(outcomes)))
         session.commit()
     judged = [each for each in outcomes if each.family == "configuration" and len(each.covered) > SQL_TASKS]
     assert len(judged) == estate.dags
@@ -61,7 +61,7 @@ def scan(estate: Estate) -> None:
 
 
 def run_end(estate: Estate, number: int) -> None:
-    from weave_airflow.services.run_end import evaluate_run
+    from weave_airflow.scan.run_end import evaluate_run
 
     with Session(estate.engine) as session:
         evaluate_run(session, dag_id_of(number), "run_0")
@@ -69,7 +69,7 @@ def run_end(estate: Estate, number: int) -> None:
 
 @contextmanager
 def counting(estate: Estate) -> Iterator[Counter[str]]:
-    from weave_airflow.warehouse.link import Link
+    from weave_airflow.engines.link import Link
 
     counted, ask = Counter[str](), Link._ask
 
@@ -91,7 +91,7 @@ def counting(estate: Estate) -> Iterator[Counter[str]]:
 
 
 def measure(estate: Estate, work: Callable[..., None], *arguments: int) -> Counter[str]:
-    from weave_airflow.collect import templates
+    from weave_airflow.lineage import templates
 
     os.environ["AIRFLOW_CONN_WH"] = estate.airflow.env["AIRFLOW_CONN_WH"]
     # Each scan is a new process.

@@ -9,9 +9,9 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.schedule import SCHEDULE
-from weave_airflow.collect.fires import timetable_event
 from weave_airflow.model.schedule import Schedules
 from weave_airflow.model.snapshot import Context, Dag
+from weave_airflow.schedules.fires import timetable_event
 
 NOW = datetime(2026, 12, 25, tzinfo=UTC)
 STORED = DagSerialization.to_dict(DAG("minutely", schedule="* * * * *", start_date=NOW - timedelta(days=400)))["dag"]

@@ -13,7 +13,7 @@ from airflow.dag_processing.dagbag import DagBag
 from tests.support.homes import ROOT
 from weave_airflow import callbacks
 from weave_airflow.callbacks import on_run_end
-from weave_airflow.client import api_url
+from weave_airflow.scan.client import api_url
 from weave_airflow.settings import Settings, read_settings
 
 

@@ -39,7 +39,7 @@ def on_run_end(context: Context) -> None:
 def _notify(dag_id: str, run_id: str) -> None:
     from airflow.sdk import Variable
 
-    from weave_airflow.protocol import SECRET_VARIABLE
+    from weave_airflow.model.keys import SECRET_VARIABLE
 
     # The server makes the Variable when it finds it missing, so the first call of all is refused and the next is not.
     for _ in range(2):
@@ -52,8 +52,8 @@ def _notify(dag_id: str, run_id: str) -> None:
 
 def _post(dag_id: str, run_id: str, secret: str) -> tuple[int, str]:
     """In a thread, because a client's time limit covers neither a name lookup nor an answer that trickles in."""
-    from weave_airflow.client import connect
-    from weave_airflow.protocol import SECRET_HEADER
+    from weave_airflow.model.keys import SECRET_HEADER
+    from weave_airflow.scan.client import connect
 
     answer: Future[tuple[int, str]] = Future()
 

@@ -34,7 +34,7 @@ def start_sender(app: ASGIApp) -> ASGIApp:
         from weave_airflow.settings import settings
 
         if settings().alert_channels:
-            import_module("weave_airflow.server.sender").start()
+            import_module("weave_airflow.alerts.loop").start()
     except Exception:
         logging.getLogger(__name__).exception("Weave could not start to send alerts.")
     return app

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from weave_airflow.versions import airflow_version, is_known
+from weave_airflow.airflow_io.versions import airflow_version, is_known
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
@@ -62,9 +62,9 @@ def apply(dag: DAG) -> None:
 
 def _apply(dag: DAG) -> bool:
     """False when the policy is turned off."""
+    from weave_airflow.airflow_io.definitions.embedding import embed_definitions
     from weave_airflow.callbacks import on_run_end
-    from weave_airflow.collect.carry import carry
-    from weave_airflow.hooks import attach
+    from weave_airflow.measure.hooks import attach
     from weave_airflow.settings import policy_settings
 
     config = policy_settings()
@@ -73,7 +73,7 @@ def _apply(dag: DAG) -> bool:
         dag.on_failure_callback = _followed_by(dag.on_failure_callback, on_run_end)
         # The scheduler reads these flags, which the DAG worked out when it was made.
         dag.has_on_success_callback = dag.has_on_failure_callback = True
-        carry(dag, config.operators)
+        embed_definitions(dag, config.operators)
         attach(dag, config)
     return config.policy
 

@@ -24,6 +24,6 @@ def get_provider_info() -> dict[str, Any]:
         "name": "Weave",
         "description": "Says what is wrong with a deployment's DAGs, and what it could not check.",
         "cli": ["weave_airflow.cli.main.airflow_commands"],
-        "db-managers": ["weave_airflow.store.manager.WeaveDBManager"],
+        "db-managers": ["weave_airflow.db.manager.WeaveDBManager"],
         "config": {SECTION: {"description": "Settings of Weave, the DAG monitor.", "options": options}},
     }

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from tests.support.manual import blocks
 from tests.support.servers import free_port
-from weave_airflow.model.alert import State
+from weave_airflow.alerts import sender, transports, wording
+from weave_airflow.alerts.alert import State
+from weave_airflow.alerts.notification import MOST_ALERTS, Notification, what_fits
+from weave_airflow.alerts.sender import SendRequest
 from weave_airflow.model.channel import Channel
 from weave_airflow.model.finding import Answer, Finding
-from weave_airflow.notify import courier, transports, wording
-from weave_airflow.notify.courier import Errand
-from weave_airflow.notify.letter import MOST_ALERTS, Letter, what_fits
 from weave_airflow.settings import read_settings
 
 NOW = datetime(2026, 12, 25, 9, tzinfo=UTC)
@@ -31,14 +31,14 @@ def began(dag_id="sales", text="It broke.", rule="data.rows", **evidence):
 
 
 def letter_of(*alerts):
-    return Letter("Ours", "http://127.0.0.1:1/plugin/weave", alerts)
+    return Notification("Ours", "http://127.0.0.1:1/plugin/weave", alerts)
 
 
 LETTER = letter_of(began(f"file:{MARKUP}\r\nBcc: eve@example.com", f"{MARKUP}\r\nBcc: eve@example.com\x00"))
 
 
 def send(**channel):
-    return courier.run(Errand(Channel(**channel), LETTER))
+    return sender.run(SendRequest(Channel(**channel), LETTER))
 
 
 def send_here(rehearsal=False, **channel):
@@ -261,7 +261,7 @@ def test_a_missing_sender_and_each_refused_recipient_are_named(mailbox, monkeypa
     monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", mailbox.connection)
     refused = "the mail server refused gone@example.com (550)"
     assert send_here(notifier="email", arguments={"to": "gone@example.com"}) == refused
-    assert send(notifier="email", arguments={"to": "ops@example.com,gone@example.com"}) == courier.PARTLY + refused
+    assert send(notifier="email", arguments={"to": "ops@example.com,gone@example.com"}) == sender.PARTLY + refused
     assert mailbox.recipients == ["ops@example.com"]
     monkeypatch.setenv("AIRFLOW_CONN_SMTP_DEFAULT", mailbox.connection.replace("from_email", "other"))
     for rehearsal in (True, False):

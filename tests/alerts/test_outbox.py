@@ -16,15 +16,17 @@ from sqlalchemy.orm import Session
 
 from tests.support.deployment import full_scan
 from tests.support.manual import blocks, shape
+from weave_airflow.alerts import outbox
+from weave_airflow.alerts.delivery import claim, due, settle
+from weave_airflow.alerts.sender import PARTLY
+from weave_airflow.alerts.watch import watch
+from weave_airflow.db import tables
+from weave_airflow.findings.store import findings, snoozes
 from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze, stable_id
 from weave_airflow.model.verdict import Confidence
-from weave_airflow.notify.courier import PARTLY
-from weave_airflow.protocol import Failure, Publication, Shard
-from weave_airflow.services import alerts, scan
-from weave_airflow.services.alerts_delivery import claim, due, settle
-from weave_airflow.services.alerts_watch import watch
-from weave_airflow.services.run_end import catch_up
-from weave_airflow.store import findings, retention, snoozes, tables
+from weave_airflow.scan import publishing, retention
+from weave_airflow.scan.protocol import Failure, Publication, Shard
+from weave_airflow.scan.run_end import catch_up
 
 one_engine = pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
 
@@ -46,13 +48,17 @@ def letters(session, name="ops"):
     """Takes all that waits, as a channel that is up would."""
     taken = []
     while claimed := claim(session, name, later(minutes=2)):
-        taken.append(claimed.errand.letter)
+        taken.append(claimed.request.notification)
         settle(session, claimed, None, later(minutes=-2))
     return taken
 
 
 def sent(session, name="ops"):
-    return [(a.state, a.incident.rule, a.incident.dag_id) for letter in letters(session, name) for a in letter.alerts]
+    return [
+        (a.state, a.incident.rule, a.incident.dag_id)
+        for notification in letters(session, name)
+        for a in notification.alerts
+    ]
 
 
 def said(rule, answer=Answer.PROBLEM, task_id="load", **fields):
@@ -61,7 +67,7 @@ def said(rule, answer=Answer.PROBLEM, task_id="load", **fields):
 
 def publish(session, family, *found, tasks=("load",), covered=("", "load")):
     now = datetime.now(UTC)
-    scan.publish(
+    publishing.publish(
         session, Publication(now, (Outcome("sales", family, now, tasks, frozenset(covered), frozenset(), found),))
     )
     session.commit()
@@ -102,9 +108,9 @@ def test_48_failures_then_a_success_make_48_toasts_one_alert_and_one_on_recovery
 def test_a_webhooks_body_is_as_the_manual_shows_it(session, deployment):
     deployment.dag("sales")
     deployment.end_run("sales", "failed")
-    [letter], shown = letters(session), json.loads(blocks("json", "alerts.md")[1])
-    assert shape(letter.as_document()) == shape(shown)
-    assert letter.subject == shown["subject"]
+    [notification], shown = letters(session), json.loads(blocks("json", "alerts.md")[1])
+    assert shape(notification.as_document()) == shape(shown)
+    assert notification.subject == shown["subject"]
 
 
 def test_a_channel_gets_the_dags_of_its_tags_and_owners(session, deployment, channels):
@@ -122,7 +128,7 @@ def test_a_channel_gets_the_dags_of_its_tags_and_owners(session, deployment, cha
 
 
 @one_engine
-def test_a_missed_schedule_is_sent_and_pausing_the_dag_does_not_mend_it(session, deployment):
+def test_a_missed_schedule_is_sent_and_pausing_the_dag_does_not_fix_it(session, deployment):
     deployment.add(DAG("sales", schedule="@hourly", start_date=later(days=-9)), saved=later(hours=-5))
     full_scan(session)
     assert sent(session) == [("problem", "schedule.missed", "sales")]
@@ -132,7 +138,7 @@ def test_a_missed_schedule_is_sent_and_pausing_the_dag_does_not_mend_it(session,
 
 
 @one_engine
-def test_a_failed_scan_low_confidence_and_an_unchecked_rule_mend_nothing(session, deployment):
+def test_a_failed_scan_low_confidence_and_an_unchecked_rule_fix_nothing(session, deployment):
     deployment.dag("sales")
     low = said("data.rows", confidence=Confidence.LOW)
     publish(session, "data", low)
@@ -142,7 +148,7 @@ def test_a_failed_scan_low_confidence_and_an_unchecked_rule_mend_nothing(session
     for found in (low, said("data.rows", Answer.UNCHECKED), said("data.rows"), said("data.rows", Answer.UNCHECKED)):
         publish(session, "data", found)
         assert sent(session) == []
-        scan.publish(session, Publication(datetime.now(UTC), (), (Failure("data", Shard(0, 1)),)))
+        publishing.publish(session, Publication(datetime.now(UTC), (), (Failure("data", Shard(0, 1)),)))
         assert sent(session) == []
     publish(session, "data", said("data.spread", Answer.UNCHECKED), said("data.rows", Answer.UNCHECKED, "tidy"))
     assert sent(session) == [("cleared", "data.rows", "sales")]
@@ -154,9 +160,9 @@ def test_what_stays_unchecked_for_a_day_is_closed_so_that_its_return_is_news(ses
     publish(session, "order", said("order.missing"))
     letters(session)
     publish(session, "order", said("order.missing", Answer.UNCHECKED, None))
-    alerts.queue(session, later(hours=23))
-    assert alerts.backlogs(session)[0].waiting == 0
-    alerts.queue(session, later(hours=25))
+    outbox.queue(session, later(hours=23))
+    assert outbox.backlogs(session)[0].waiting == 0
+    outbox.queue(session, later(hours=25))
     publish(session, "order", said("order.missing"))
     assert [state for state, *_ in sent(session)] == ["closed", "problem"]
 
@@ -180,13 +186,13 @@ def test_a_problem_that_only_went_away_is_closed_and_not_cleared(session, deploy
     if change is not None:
         session.execute(change)
     publish(session, "data", **outcome)
-    [[alert]] = [letter.alerts for letter in letters(session)]
+    [[alert]] = [notification.alerts for notification in letters(session)]
     assert alert.state == "closed"
     assert reason in alert.message
 
 
 @one_engine
-def test_a_hidden_failure_is_not_mended_by_the_whole_run_failing(session, deployment):
+def test_a_hidden_failure_is_not_fixed_by_the_whole_run_failing(session, deployment):
     deployment.dag("sales")
     deployment.end_run("sales", "success", tasks=[("load", "failed", 1), ("tidy", "success", 1)])
     deployment.end_run("sales", "failed")
@@ -196,7 +202,7 @@ def test_a_hidden_failure_is_not_mended_by_the_whole_run_failing(session, deploy
 
 
 @one_engine
-def test_a_fault_in_sql_is_not_mended_by_another_nor_empty_values_by_losing_the_column(session, deployment):
+def test_a_fault_in_sql_is_not_fixed_by_another_nor_empty_values_by_losing_the_column(session, deployment):
     deployment.dag("sales")
     publish(session, "configuration", said("config.sql", evidence={"column": "a"}))
     publish(session, "data", said("data.empty_values", evidence={"column": "a"}))
@@ -262,12 +268,12 @@ def test_200_runs_that_fail_together_make_one_message_and_so_does_a_new_channel(
     catch_up(session)
     assert due(session, later(seconds=0)) == []
     channels(ops={}, new={})
-    alerts.queue(session, later(seconds=0))
+    outbox.queue(session, later(seconds=0))
     for channel in ("ops", "new"):
-        [letter] = letters(session, channel)
-        assert letter.subject == "Weave, Airflow: 200 new problems"
-        assert [name for name in names if name not in letter.as_text()] == []
-        assert len(letter.as_text()) < 4000
+        [notification] = letters(session, channel)
+        assert notification.subject == "Weave, Airflow: 200 new problems"
+        assert [name for name in names if name not in notification.as_text()] == []
+        assert len(notification.as_text()) < 4000
 
 
 def test_a_channel_that_is_down_is_tried_less_often_and_loses_nothing(session, deployment):
@@ -279,14 +285,14 @@ def test_a_channel_that_is_down_is_tried_less_often_and_loses_nothing(session, d
         now += timedelta(minutes=minutes)
         assert claim(session, "ops", now - timedelta(seconds=1)) is None
     deployment.end_run("sales", "success")
-    [backlog] = alerts.backlogs(session)
+    [backlog] = outbox.backlogs(session)
     assert (backlog.waiting, backlog.failures, backlog.error) == (2, 6, "it answered with status 503")
     claimed = claim(session, "ops", now)
-    assert backlog.since == claimed.errand.letter.alerts[0].at
-    assert [alert.state for alert in claimed.errand.letter.alerts] == ["problem", "cleared"]
+    assert backlog.since == claimed.request.notification.alerts[0].at
+    assert [alert.state for alert in claimed.request.notification.alerts] == ["problem", "cleared"]
     deployment.end_run("sales", "failed")
     settle(session, claimed, None, now)
-    [backlog] = alerts.backlogs(session)
+    [backlog] = outbox.backlogs(session)
     assert (backlog.waiting, backlog.failures, backlog.error) == (1, 0, None)
 
 
@@ -295,7 +301,7 @@ def test_a_message_that_some_recipients_have_is_not_sent_again_and_the_refusal_i
     deployment.end_run("sales", "failed")
     now, fault = later(minutes=2), PARTLY + "the mail server refused gone@example.com (550)"
     settle(session, claim(session, "ops", now), fault, now)
-    assert [(backlog.waiting, backlog.error) for backlog in alerts.backlogs(session)] == [(0, fault)]
+    assert [(backlog.waiting, backlog.error) for backlog in outbox.backlogs(session)] == [(0, fault)]
 
 
 def test_of_several_servers_one_sends_and_another_takes_over_if_it_dies(engine, session, deployment):
@@ -317,9 +323,9 @@ def test_of_several_servers_one_sends_and_another_takes_over_if_it_dies(engine, 
     for server in servers:
         server.join()
     [dead] = filter(None, claims)
-    assert (len(claims), len(dead.errand.letter.alerts)) == (4, 2)
+    assert (len(claims), len(dead.request.notification.alerts)) == (4, 2)
     assert claim(session, "ops", later(minutes=3)) is None
-    assert claim(session, "ops", later(minutes=5)).errand == dead.errand
+    assert claim(session, "ops", later(minutes=5)).request == dead.request
     settle(session, dead, "late", later(seconds=0))
     assert claim(session, "ops", later(minutes=6)) is None
 
@@ -357,7 +363,7 @@ def test_a_slip_in_the_setting_loses_nothing_and_a_removed_channel_is_forgotten(
     full_scan(session)
     channels(ops={})
     retention.purge_other_channels(session, ["ops"], later(days=91), 90)
-    assert alerts.backlogs(session)[0].waiting == 1
+    assert outbox.backlogs(session)[0].waiting == 1
     retention.purge_other_channels(session, [], later(days=91), 90)
     assert session.execute(select(tables.alert)).all() == session.execute(select(tables.incident)).all() == []
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.allocation.tables import by_dimension, exact, fill, result
 from tests.support.homes import ROOT
-from weave_airflow.services.allocating import AllocationError
+from weave_airflow.allocation.allocating import AllocationError
 
 DRIVERS = [("heads", "a", 1), ("heads", "b", 3), ("area", "a", 1), ("area", "b", 1), ("area", "c", 2)]
 

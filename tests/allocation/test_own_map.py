@@ -2,8 +2,8 @@ import pytest
 from airflow.sdk import DAG, BaseOperator
 from airflow.serialization.serialized_objects import DagSerialization
 
-from weave_airflow.collect.live import read_dag
-from weave_airflow.collect.stored import read_stored
+from weave_airflow.airflow_io.definitions.live import read_dag
+from weave_airflow.airflow_io.definitions.stored import read_stored
 from weave_airflow.model.definition import NamedTable, SqlText, Use
 
 
@@ -25,8 +25,8 @@ def test_an_operator_says_which_of_its_fields_hold_tables(read):
     with DAG("d") as dag:
         Copy(task_id="a", source="SELECT 1", target="t")
         Copy(task_id="b", source=stored, target="t", append=True)
-    works = {task.task_id: task.work for task in read(dag).tasks}
+    works = {task.task_id: task.definition for task in read(dag).tasks}
     assert works["a"].scripts[0].steps == (SqlText("SELECT 1"), NamedTable(Use.REPLACES, "t", own=True))
-    assert (works["a"].scripts[0].conn_id, works["a"].gap, works["a"].in_house) == ("wh", None, False)
+    assert (works["a"].scripts[0].conn_id, works["a"].incomplete_reason, works["a"].in_house) == ("wh", None, False)
     assert works["b"].scripts[0].steps == (NamedTable(Use.APPENDS, "t", own=True),)
-    assert '"source"' in works["b"].gap
+    assert '"source"' in works["b"].incomplete_reason

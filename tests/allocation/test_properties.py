@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.allocation.tables import by_dimension, exact, split, table
-from weave_airflow.services.allocating import AllocationError
+from weave_airflow.allocation.allocating import AllocationError
 
 # Each value's type, and its smallest part.
 VALUES = {"cents": ("numeric(14,2)", Fraction(1, 100)), "units": ("bigint", 1), "float": ("double precision", None)}

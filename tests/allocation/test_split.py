@@ -8,8 +8,8 @@ import pytest
 
 from tests.allocation.tables import SPLIT, exact, fill, result, split, table
 from tests.support.warehouses import quoted
-from weave_airflow.services.allocating import AllocationError
-from weave_airflow.warehouse.writing import Writer
+from weave_airflow.allocation.allocating import AllocationError
+from weave_airflow.engines.writing import Writer
 
 THIRDS = [("IT", "a", 1), ("IT", "b", 1), ("IT", "c", 1)]
 MIXED = [("IT", "a", 3), ("IT", "b", -1)]

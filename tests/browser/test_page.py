@@ -115,7 +115,7 @@ def test_each_kind_of_evidence_is_drawn_and_users_html_stays_text(visit, finding
     open_finding(rule="config.sql", task_id="east")
     expect(drawer.locator("pre mark")).to_contain_text("<img src=x onerror=window.ran=2>")
     expect(drawer.locator("figcaption")).to_contain_text('column "<img src=x onerror=window.ran=2>" does not exist')
-    expect(drawer).to_contain_text("Mend the statement, or bring back what it names.")
+    expect(drawer).to_contain_text("Fix the statement, or bring back what it names.")
     expect(drawer).to_contain_text("by preparing them without running them. A missing .sql file")
     expect(drawer).to_contain_text("Faults that only show when a statement runs")
 
@@ -246,7 +246,7 @@ def test_a_rule_that_the_page_has_never_met_shows_its_message_and_evidence(visit
             connection.execute(change, (known["rule"], json.dumps(known["evidence"]), known["id"]))
 
 
-def test_scan_now_finds_what_was_mended_without_a_reload(visit, finding, postgres, warehouse):
+def test_scan_now_finds_what_was_fixed_without_a_reload(visit, finding, postgres, warehouse):
     waiting = finding(rule="config.sql", dag_id="waiting")
     page = visit("ann", f"{PAGE}?answer=problem")
     expect(row(page, waiting)).to_be_visible()

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 import psutil
 
 from tests.support.homes import found, weave_json
-from weave_airflow.protocol import Shard
+from weave_airflow.scan.protocol import Shard
 
 
 def verdicts(report):
@@ -67,7 +67,7 @@ def test_a_worker_that_is_killed_leaves_its_shard_unchecked_and_its_problems_ope
 
 
 def test_a_scan_is_stored_whole_after_the_database_restarts_while_it_is_published(cluster, ann):
-    """It follows the killed worker, so what is stored holds a failed shard, which this scan mends."""
+    """It follows the killed worker, so what is stored holds a failed shard, which this scan fixes."""
     metadata, airflow = cluster.metadata, cluster.airflow
     dates = "SELECT dag_id, family, as_of FROM weave_outcome WHERE family IN ('configuration', 'order') ORDER BY 1, 2"
     waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%weave_table_use%'"

@@ -13,7 +13,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.homes import command, found, weave_json
-from weave_airflow.protocol import Shard
+from weave_airflow.scan.protocol import Shard
 
 pytestmark = pytest.mark.e2e
 

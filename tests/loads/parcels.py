@@ -3,11 +3,11 @@
 import pandas as pd
 
 from tests.support.warehouses import insert, literal, values
-from weave_airflow.loading.keyed import Keys
-from weave_airflow.loading.terms import Attempt, Limits, Terms
-from weave_airflow.services import keyed_load
-from weave_airflow.warehouse.loads import bookmarks
-from weave_airflow.warehouse.writing import writing
+from weave_airflow.engines.writing import writing
+from weave_airflow.loads.keyed import bookmarks
+from weave_airflow.loads.keyed import load as keyed_load
+from weave_airflow.loads.keyed.columns import Keys
+from weave_airflow.loads.terms import Attempt, Limits, Terms
 
 COLUMNS = ("id", "code", "weight")
 PLAIN = "id integer, code text, weight integer"

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from tests.loads.parcels import ATTEMPT, bookmark, create, held, load
-from weave_airflow.loading.keyed import BEGINNING, OVERLAP
-from weave_airflow.loading.terms import InvalidLoadError
+from weave_airflow.loads.keyed.columns import BEGINNING, OVERLAP
+from weave_airflow.loads.terms import InvalidLoadError
 
 NOW = datetime.now(UTC).replace(second=30, microsecond=0)
 DOCUMENTED = "SELECT id, code FROM crm WHERE changed_at >= '{}'"

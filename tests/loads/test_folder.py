@@ -14,12 +14,12 @@ from airflow.sdk.io import attach
 from fsspec.implementations.memory import MemoryFileSystem
 
 from tests.loads.parcels import ATTEMPT
-from weave_airflow.loading.folder import FileKey
-from weave_airflow.loading.terms import InvalidLoadError, Limits, Terms
+from weave_airflow.loads.folder import load as folder_load
+from weave_airflow.loads.folder import turns
+from weave_airflow.loads.folder.file_key import FileKey
+from weave_airflow.loads.folder.folders import Folder
+from weave_airflow.loads.terms import InvalidLoadError, Limits, Terms
 from weave_airflow.model.load import Change
-from weave_airflow.services import folder_load
-from weave_airflow.warehouse.loads import turns
-from weave_airflow.warehouse.loads.folders import Folder
 
 KEPT = "dag_id=estate/run_id=run_1/task_id=load"
 

@@ -9,8 +9,8 @@ from itertools import count
 import pytest
 
 from tests.loads.parcels import CONSTRAINED, bookmark, create, held, load, query
-from weave_airflow.loading.keyed import OVERLAP
-from weave_airflow.warehouse.writing import Writer
+from weave_airflow.engines.writing import Writer
+from weave_airflow.loads.keyed.columns import OVERLAP
 
 OLD = [(1, "a", 1), (2, "b", 2), (3, "c", 3)]
 NEW = [(1, "b", 1), (2, "a", 2), (4, "c", 4)]

@@ -9,8 +9,8 @@ import pytest
 
 from tests.loads.parcels import ATTEMPT, CONSTRAINED, PLAIN, bookmark, create, frame, held, load, query, rejects
 from tests.support.warehouses import quoted
-from weave_airflow.loading.sentences import account
-from weave_airflow.loading.terms import InvalidLoadError
+from weave_airflow.loads.sentences import account
+from weave_airflow.loads.terms import InvalidLoadError
 from weave_airflow.model.load import Breach, Change
 
 OLD = [(1, "a", 10), (2, "b", 20), (3, None, None)]

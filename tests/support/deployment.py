@@ -20,11 +20,12 @@ from airflow.serialization.serialized_objects import DagSerialization
 from pydantic import TypeAdapter
 from sqlalchemy import insert
 
+from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import Measurement
-from weave_airflow.protocol import MEASUREMENT_XCOM_KEY, Publication
-from weave_airflow.services import scan
-from weave_airflow.services.local_scan import judge_deployment
-from weave_airflow.services.run_end import evaluate_run
+from weave_airflow.scan import publishing
+from weave_airflow.scan.protocol import Publication
+from weave_airflow.scan.run_end import evaluate_run
+from weave_airflow.scan.sources import judge_deployment
 
 # Airflow 3.4 renames the column.
 MAP_INDEX = TaskInstance.map_index.expression.name
@@ -117,5 +118,5 @@ def judged(session):
 
 
 def full_scan(session):
-    scan.publish(session, judged(session))
+    publishing.publish(session, judged(session))
     session.commit()

@@ -7,7 +7,7 @@ import airflow.providers.common.sql.operators.sql
 import airflow.providers.standard.operators.empty  # noqa: F401
 import pytest
 
-from weave_airflow.services.check import check_path
+from weave_airflow.scan.files import check_path
 
 HEADER = """\
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator

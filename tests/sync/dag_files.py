@@ -5,7 +5,7 @@ import textwrap
 
 from airflow.dag_processing.dagbag import DagBag
 
-from weave_airflow.sync.trial import UnsafeError
+from weave_airflow.sync.patching.trial import UnsafeError
 
 HEADER = """\
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator

@@ -5,8 +5,8 @@ import pytest
 
 from tests.sync.dag_files import added_lines, dags_in, edges_in, source
 from weave_airflow.sync.edge import Edge
-from weave_airflow.sync.patcher import make_patch
-from weave_airflow.sync.trial import Trial
+from weave_airflow.sync.patching.patcher import make_patch
+from weave_airflow.sync.patching.trial import Trial
 
 CURRENT_DAG = [
     "    from airflow.sdk.definitions._internal.contextmanager import DagContext",

@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from weave_airflow.allocation.layout import Layout
-from weave_airflow.allocation.numbers import DOUBLE, Kind, Number, number_of, part, quick_part, quick_units
-from weave_airflow.analysis.sql.identifiers import quote
-from weave_airflow.analysis.sql.probes import Column
+from weave_airflow.allocation.mapping import ColumnMapping
+from weave_airflow.engines.arithmetic import DOUBLE, Kind, Number, number_of, part, quick_part, quick_units
 from weave_airflow.model.allocation import Role, Side
+from weave_airflow.sql.identifiers import quote
+from weave_airflow.sql.probes import Column
 
 SOURCE, DRIVERS, HIERARCHY, NODES, OWNERS, WEIGHTS, SHARES, STAGE = (
     f"weave_alloc_{name}"
@@ -28,26 +28,26 @@ def _numbered(letter: str, columns: Sequence[Column]) -> dict[str, Column]:
 
 
 class Statements:
-    def __init__(self, layout: Layout) -> None:
-        self._layout, self._dialect = layout, layout.dialect
-        self._by_dimension = layout.allocation.by_dimension
+    def __init__(self, mapping: ColumnMapping) -> None:
+        self._mapping, self._dialect = mapping, mapping.dialect
+        self._by_dimension = mapping.allocation.by_dimension
         # Or, where it is not copied, its query in brackets.
         self.source = SOURCE
-        self._kept = _numbered("s", layout.columns(Side.SOURCE, *Role))
-        self._targets = _numbered("t", layout.columns(Side.DRIVER, Role.ALLOCATION_TARGET))
-        self.keys = _numbered("k", layout.columns(Side.DRIVER, Role.SOURCE_RELATION))
+        self._kept = _numbered("s", mapping.columns(Side.SOURCE, *Role))
+        self._targets = _numbered("t", mapping.columns(Side.DRIVER, Role.ALLOCATION_TARGET))
+        self.keys = _numbered("k", mapping.columns(Side.DRIVER, Role.SOURCE_RELATION))
         self.values = {
-            s: column for s, column in self._kept.items() if column in layout.columns(Side.SOURCE, Role.VALUE)
+            s: column for s, column in self._kept.items() if column in mapping.columns(Side.SOURCE, Role.VALUE)
         }
-        self.reaches = _numbered("r", layout.columns(Side.HIERARCHY, Role.REACH))
-        [self.weight] = layout.columns(Side.DRIVER, Role.SPLIT_VALUE)
+        self.reaches = _numbered("r", mapping.columns(Side.HIERARCHY, Role.REACH))
+        [self.weight] = mapping.columns(Side.DRIVER, Role.SPLIT_VALUE)
         self._weighing = number_of(self.weight.type, self._dialect) or DOUBLE
         # The weights of one group are shared among its targets. In a hierarchy, the owner is the assigned node.
         self._group = ["owner"] * self._by_dimension + list(self.keys)
 
     def copy(self, side: Side, rows: str) -> str:
         """`rows` is the table with its filter."""
-        columns = self._layout.columns
+        columns = self._mapping.columns
         if side is Side.SOURCE:
             named = self._kept | _numbered("k", columns(Side.DRIVER, Role.SOURCE_RELATION, within=side))
         elif side is Side.DRIVER:
@@ -69,7 +69,7 @@ class Statements:
             weight = "CAST(weight AS double precision)"
         if self._dialect == "postgres":
             weight = f"CAST({weight} AS numeric)"
-        rule = self._layout.allocation.sign_rule
+        rule = self._mapping.allocation.sign_rule
         of_sign = {"positive": "AND net > 0", "negative": "AND net < 0"}.get(rule, "")
         return f"""
             SELECT {group}, {"abs(net)" if rule == "absolute" else "net"} AS weight
@@ -129,7 +129,7 @@ class Statements:
         parts = {s: part(f"s.{s}", number, self._dialect) for s, number in numbers.items()}
         source = self._source()
         # Only under "warn" can a share be over 1.
-        if self._dialect == "postgres" and self._layout.allocation.sign_rule != "warn":
+        if self._dialect == "postgres" and self._mapping.allocation.sign_rule != "warn":
             quick = {s: number.places for s, number in numbers.items() if number.places is not None}
             parts |= {s: f"coalesce({quick_part(f's.{s}_units', places)}, {parts[s]})" for s, places in quick.items()}
             units = "".join(f", {quick_units(s, places)} AS {s}_units" for s, places in quick.items())

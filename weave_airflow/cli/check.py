@@ -6,10 +6,10 @@ import os
 from argparse import Namespace
 from typing import TextIO
 
+from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.cli.console import CommandError, progress, say, show
 from weave_airflow.model.wording import count
-from weave_airflow.quiet import quiet_airflow
-from weave_airflow.services.check import CheckError, check_path
+from weave_airflow.scan.files import CheckError, check_path
 
 
 def check(args: Namespace, out: TextIO) -> int:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, TextIO
 from weave_airflow.model.wording import printable
 
 if TYPE_CHECKING:
-    from weave_airflow.report.model import Report
+    from weave_airflow.findings.report.model import Report
 
 
 class CommandError(Exception):
-    """The command could not run, for a reason that its user can mend."""
+    """The command could not run, for a reason that its user can fix."""
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def logs_to_stderr() -> Iterator[TextIO]:
 
 
 def show(report: Report, form: str, out: TextIO) -> None:
-    from weave_airflow.report import document, sarif, text
+    from weave_airflow.findings.report import document, sarif, text
 
     if form == "text":
         print(text.as_text(report), file=out)

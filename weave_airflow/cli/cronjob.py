@@ -9,13 +9,13 @@ from typing import Any, TextIO
 
 import yaml
 
-from weave_airflow.analysis.cron import CronError, meaning, zone_named
+from weave_airflow.airflow_io.metadata.definitions import stored_definitions
 from weave_airflow.cli.console import CommandError
 from weave_airflow.cli.database import database
-from weave_airflow.client import api_url
-from weave_airflow.collect.definitions import stored_definitions
 from weave_airflow.events import stored_events
 from weave_airflow.model.schedule import DeclaredEvent
+from weave_airflow.scan.client import api_url
+from weave_airflow.schedules.cron import CronError, meaning, zone_named
 
 
 def cronjob(args: Namespace, out: TextIO) -> int:
@@ -51,7 +51,7 @@ def manifest(dag_id: str, event: DeclaredEvent, url: str, image: str, secret: st
     container = {
         "name": "start-run",
         "image": image,
-        "command": ["python3", "-c", (Path(__file__).parent / "start_run.py").read_text()],
+        "command": ["python3", "-c", (Path(__file__).parents[1] / "schedules" / "start_run.py").read_text()],
         "env": [{"name": name, "value": value} for name, value in values.items()]
         + [{"name": name, "valueFrom": source} for name, source in sources.items()],
     }

@@ -11,8 +11,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from weave_airflow.cli.console import CommandError
-from weave_airflow.services.reports import NotFoundError
-from weave_airflow.store.state import NotMigratedError, require_migrated
+from weave_airflow.db.state import NotMigratedError, require_migrated
+from weave_airflow.findings.reports import NotFoundError
 
 
 @contextmanager

@@ -8,16 +8,17 @@ from typing import TextIO
 
 from weave_airflow.cli.console import progress, show, tell
 from weave_airflow.cli.database import database, use_stored_connections
+from weave_airflow.findings import reports
+from weave_airflow.findings.reports import Reader
 from weave_airflow.model.wording import count
-from weave_airflow.protocol import Publication
-from weave_airflow.services import reports, run_end
-from weave_airflow.services.reports import Reader
-from weave_airflow.services.scan import publish
+from weave_airflow.scan import run_end
+from weave_airflow.scan.protocol import Publication
+from weave_airflow.scan.publishing import publish
 
 
 def scan(args: Namespace, out: TextIO) -> int:
     use_stored_connections()
-    from weave_airflow.services.local_scan import judge_deployment
+    from weave_airflow.scan.sources import judge_deployment
 
     with database() as session:
         now = args.at or datetime.now(UTC)

@@ -8,11 +8,11 @@ from typing import Any, TextIO
 
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database, use_stored_connections
-from weave_airflow.loading.health import State
+from weave_airflow.engines.writing import writing
+from weave_airflow.loads.health import State
+from weave_airflow.loads.keyed import bookmarks
 from weave_airflow.model.wording import count
-from weave_airflow.services.health import Target, targets
-from weave_airflow.warehouse.loads import bookmarks
-from weave_airflow.warehouse.writing import writing
+from weave_airflow.scan.health import Target, targets
 
 _WAIT_SECONDS = 30
 

@@ -72,7 +72,7 @@ COMMANDS = (
         },
     ),
     Command("init", "Write weave.py into the DAGs folder, and say what is left to do", "wiring", {}),
-    Command("doctor", "Say what is not wired up, and how to mend it", "wiring", {}),
+    Command("doctor", "Say what is not wired up, and how to fix it", "wiring", {}),
     Command(
         "check",
         "Judge DAG files, with no Airflow running",

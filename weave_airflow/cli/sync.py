@@ -12,10 +12,10 @@ from typing import TextIO
 
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.model.wording import count, printable, quoted
-from weave_airflow.services import sync as service
-from weave_airflow.services.sync import Review, SyncError
-from weave_airflow.sync.diff import unified_diff
-from weave_airflow.sync.patcher import Patch
+from weave_airflow.sync import command
+from weave_airflow.sync.command import FilesReview, SyncError
+from weave_airflow.sync.patching.diff import unified_diff
+from weave_airflow.sync.patching.patcher import Patch
 
 # A line, or several.
 Paragraph = str | list[str]
@@ -42,9 +42,9 @@ def sync(args: Namespace, out: TextIO) -> int:
 
 
 def _review(args: Namespace) -> Iterator[Paragraph]:
-    review = service.review(args.path, offline=args.offline, dialect=args.dialect)
-    patches = service.patches(review, [suggestion.edge for suggestion in review.suggestions])
-    service.remember(review)
+    review = command.review(args.path, offline=args.offline, dialect=args.dialect)
+    patches = command.patches(review, [suggestion.edge for suggestion in review.suggestions])
+    command.remember(review)
     yield _headline(review)
     yield from _suggestions(review)
     yield from _notes(review)
@@ -55,9 +55,9 @@ def _review(args: Namespace) -> Iterator[Paragraph]:
 
 
 def _apply(args: Namespace) -> Iterator[Paragraph]:
-    review = service.review(args.path, offline=args.offline, dialect=args.dialect)
+    review = command.review(args.path, offline=args.offline, dialect=args.dialect)
     chosen = [suggestion.edge for suggestion in review.suggestions if suggestion.ticked or args.all]
-    applied = service.apply(review, chosen)
+    applied = command.apply(review, chosen)
     changed = [patch for patch in applied.patches.values() if patch.added]
     if changed:
         added = _dependencies(sum(len(patch.added) for patch in changed))
@@ -77,12 +77,12 @@ def _apply(args: Namespace) -> Iterator[Paragraph]:
 def _undo(args: Namespace) -> Iterator[Paragraph]:
     lines = [
         f"Restored {_name(change.file)}, which takes out {_dependencies(len(change.edges))}."
-        for change in service.undo(args.path)
+        for change in command.undo(args.path)
     ]
     yield lines or f"There is nothing to undo in {args.path}."
 
 
-def _headline(review: Review) -> str:
+def _headline(review: FilesReview) -> str:
     if review.suggestions:
         return (
             f"Weave suggests {_dependencies(len(review.suggestions))} so that each task runs after the task that "
@@ -95,7 +95,7 @@ def _headline(review: Review) -> str:
     return "Nothing to add: every task already runs after the tasks that write the tables it reads."
 
 
-def _suggestions(review: Review) -> Iterator[Paragraph]:
+def _suggestions(review: FilesReview) -> Iterator[Paragraph]:
     for file in review.files:
         for dag_id, suggestions in groupby(file.suggestions, lambda suggestion: suggestion.edge.dag_id):
             lock = f", which is locked ({file.locks[dag_id]})" if dag_id in file.locks else ""
@@ -106,7 +106,7 @@ def _suggestions(review: Review) -> Iterator[Paragraph]:
             yield [f'The DAG "{dag_id}" in {_name(file.path)}{lock}:', *rows]
 
 
-def _notes(review: Review) -> Iterator[Paragraph]:
+def _notes(review: FilesReview) -> Iterator[Paragraph]:
     if review.wrong_order:
         number = len({(finding.dag_id, finding.evidence["reader"]) for finding in review.wrong_order})
         rows = [
@@ -139,7 +139,7 @@ def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
             yield [f'Weave has no safe patch for "{dag_id}" in {_name(file)}: {why}. {advice}', *lines]
 
 
-def _next_step(review: Review, patches: Mapping[Path, Patch]) -> str:
+def _next_step(review: FilesReview, patches: Mapping[Path, Patch]) -> str:
     locked = {dag_id for file in review.files for dag_id in file.locks}
     possible = {edge for patch in patches.values() for edge in patch.added if edge.dag_id not in locked}
     ticked = sum(suggestion.ticked and suggestion.edge in possible for suggestion in review.suggestions)

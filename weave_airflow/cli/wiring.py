@@ -16,23 +16,23 @@ from airflow.settings import get_policy_plugin_manager
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from weave_airflow.bundled import bundled_dags
+from weave_airflow.airflow_io.files.loading import unreadable_notices
+from weave_airflow.airflow_io.metadata.dags import read_dag_status
+from weave_airflow.airflow_io.metadata.definitions import read_definitions, stored_definitions
+from weave_airflow.airflow_io.metadata.heartbeats import silent_processes
+from weave_airflow.airflow_io.versions import airflow_version, is_known, version_notice
+from weave_airflow.alerts.delivery import rehearse
+from weave_airflow.alerts.outbox import backlogs
+from weave_airflow.alerts.sender import PARTLY
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database
-from weave_airflow.client import api_url, connect
-from weave_airflow.collect.definitions import read_definitions, stored_definitions
-from weave_airflow.collect.files import unreadable_notices
-from weave_airflow.collect.heartbeats import silent_processes
-from weave_airflow.collect.standings import read_standings
+from weave_airflow.demo.bundled import bundled_dags
+from weave_airflow.findings.store.findings import oldest_reading
+from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.model.wording import count, moment, quoted
-from weave_airflow.notify.courier import PARTLY
-from weave_airflow.protocol import DIGEST_DAG_ID, SCAN_DAG_ID
-from weave_airflow.services.alerts import backlogs
-from weave_airflow.services.alerts_delivery import rehearse
+from weave_airflow.scan.client import api_url, connect
 from weave_airflow.settings import setting_notices, settings
-from weave_airflow.store.findings import oldest_reading
-from weave_airflow.versions import airflow_version, is_known, version_notice
 
 _RESTART = "Restart the API server, scheduler, DAG processor and workers, each with Weave installed."
 
@@ -122,7 +122,7 @@ def _channels() -> Iterator[Diagnosis]:
 
 
 def _outbox(session: Session) -> Iterator[Diagnosis]:
-    dags = read_standings(session, session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all()).values()
+    dags = read_dag_status(session, session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all()).values()
     for name, channel in settings().alert_channels.items():
         if dags and not any(channel.takes(dag.tags, dag.owners) for dag in dags):
             yield Diagnosis("note", f'No DAG has any of the tags or owners of the channel "{name}".')

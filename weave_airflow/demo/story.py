@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from weave_airflow.bundled import bundled_dags
+from weave_airflow.demo.bundled import bundled_dags
 from weave_airflow.demo.local_airflow import LocalAirflow, LocalAirflowError, Visitor
 
 USER = "admin"

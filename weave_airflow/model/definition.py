@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from weave_airflow.model.allocation import Allocation
+from weave_airflow.model.verdict import IncompleteReason
 
 _WRITING = re.compile(
     r"\b(?:INSERT|UPDATE|MERGE|INTO|COPY|RENAME|REFRESH|OVERWRITE)\b"
@@ -98,13 +99,13 @@ class Reference:
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class TaskDefinition:
     scripts: tuple[Script, ...] = ()
     references: tuple[Reference, ...] = ()
     inlets: tuple[str, ...] = ()
     outlets: tuple[str, ...] = ()
     # Why the scripts are not all that the task may do to tables.
-    gap: str | None = None
+    incomplete_reason: IncompleteReason = None
     # Its code is not Airflow's and no setting describes it, so it may change its SQL before running it.
     in_house: bool = False
     # Templates that its SQL includes or imports.

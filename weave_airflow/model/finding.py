@@ -74,7 +74,7 @@ class Finding:
         return stable_id(self.rule, self.dag_id, self.task_id, self.evidence.get("column"))
 
     @property
-    def gist(self) -> str:
+    def snooze_key(self) -> str:
         """What is wrong, whichever run showed it. A snooze is stored under it, and so ends when this changes."""
         if "run_id" not in self.evidence:
             return self.id

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from weave_airflow.model.tables import TaskTables
+from weave_airflow.model.verdict import IncompleteReason
 
 # These two limit the comparison of spread alone. Rows and empty values are still counted.
 MOST_SPREAD_ROWS = 5_000_000
@@ -35,7 +36,7 @@ class Spread:
     rows: int
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
     # Why there are no sketches, to follow the table's name: "held more than 5,000,000 rows".
-    gap: str | None = None
+    incomplete_reason: IncompleteReason = None
     seconds: float = 0.0
 
 
@@ -65,7 +66,7 @@ class TableState:
     # None where it was not looked at first. A table that did not exist had no rows.
     before: Spread | None = None
     # Why there are no counts, to follow the table's name: "was locked".
-    gap: str | None = None
+    incomplete_reason: IncompleteReason = None
     restricted: bool = False
 
 
@@ -79,4 +80,4 @@ class Measurement:
     # The tables of the SQL that its hooks sent.
     observed: TaskTables | None = None
     # Why it may have written other tables too.
-    gap: str | None = None
+    incomplete_reason: IncompleteReason = None

@@ -52,7 +52,7 @@ class Event:
     declared: DeclaredEvent | None = None
     invalid: str | None = None
     # Why its fires are not known.
-    gap: str | None = None
+    incomplete_reason: str | None = None
     last_run_id: str | None = None
     last_run_at: datetime | None = None
     # Since its last run, oldest first; and between its recent runs.
@@ -98,5 +98,5 @@ class CronJob:
 class Namespace:
     jobs: Mapping[str, CronJob] = field(default_factory=dict)
     # Why it could not be read, and whether asking again may help.
-    gap: str | None = None
+    incomplete_reason: str | None = None
     may_recover: bool = False

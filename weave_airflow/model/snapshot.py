@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from weave_airflow.model.definition import Group, ImportFailure, Work
+from weave_airflow.model.analysis import TaskAnalysis
+from weave_airflow.model.definition import Group, ImportFailure, TaskDefinition
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.load import Instance
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.schedule import Namespace, Schedules
-from weave_airflow.model.study import Study
 from weave_airflow.model.tables import Index, TaskTables
 
 T = TypeVar("T")
@@ -70,13 +70,13 @@ class Task:
     branches: bool = False
     is_sensor: bool = False
     params: Mapping[str, Any] = field(default_factory=dict)
-    work: Work = field(default_factory=Work)
+    definition: TaskDefinition = field(default_factory=TaskDefinition)
     # The tables of the SQL that its hooks sent when it last succeeded.
     observed: TaskTables | None = None
     # The data rules apply to it.
     writes_data: bool = False
     # Filled in where the checks run, since that takes Variables, Connections and the warehouse.
-    study: Study = field(default_factory=Study)
+    analysis: TaskAnalysis = field(default_factory=TaskAnalysis)
 
 
 @dataclass(frozen=True, slots=True)

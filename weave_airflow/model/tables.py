@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 
 from weave_airflow.model.finding import stable_id
+from weave_airflow.model.verdict import IncompleteReason
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -70,7 +71,7 @@ class TaskTables:
     # Functions, types and the like that it creates. "*" stands for an extension's many.
     objects: frozenset[str] = frozenset()
     # Why these may not be all.
-    gap: str | None = None
+    incomplete_reason: IncompleteReason = None
 
     @property
     def writes(self) -> frozenset[Table]:
@@ -81,8 +82,12 @@ class TaskTables:
         return self.writes | self.clears | self.drops | self.shapes | self.renames_away
 
     def together_with(self, other: TaskTables) -> TaskTables:
-        sets = {f.name: getattr(self, f.name) | getattr(other, f.name) for f in fields(self) if f.name != "gap"}
-        return TaskTables(**sets, gap=self.gap or other.gap)
+        sets = {
+            f.name: getattr(self, f.name) | getattr(other, f.name)
+            for f in fields(self)
+            if f.name != "incomplete_reason"
+        }
+        return TaskTables(**sets, incomplete_reason=self.incomplete_reason or other.incomplete_reason)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,10 +123,12 @@ class IndexPart:
 class Index:
     """Every DAG's writers and makers of tables, merged from the shards."""
 
-    def __init__(self, parts: Iterable[IndexPart] = (), gap: str | None = None, *, has_every_dag: bool = True) -> None:
+    def __init__(
+        self, parts: Iterable[IndexPart] = (), incomplete: str | None = None, *, has_every_dag: bool = True
+    ) -> None:
         # Why some DAG's tables may be missing from it.
-        self.gap = gap
-        self.has_every_dag = has_every_dag and gap is None
+        self.incomplete_reason = incomplete
+        self.has_every_dag = has_every_dag and incomplete is None
         self.dags: dict[str, IndexedDag] = {}
         self.files = FileSearch()
         for part in parts:

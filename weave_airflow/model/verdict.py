@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AliasChoices, Field
 
 
 class Confidence(StrEnum):
@@ -55,3 +57,7 @@ def verdict_of(parts: Iterable[Problem | Unchecked]) -> Verdict:
     """For a rule that has looked at everything: clean if that left nothing to say."""
     said = tuple(parts)
     return Several(said) if said else Clean()
+
+
+# Why something is not all known. What 0.1.0 stored calls it "gap".
+IncompleteReason = Annotated[str | None, Field(validation_alias=AliasChoices("incomplete_reason", "gap"))]

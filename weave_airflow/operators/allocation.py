@@ -10,7 +10,7 @@ from airflow.sdk import BaseOperator
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from weave_airflow.warehouse.writing import Writer
+    from weave_airflow.engines.writing import Writer
 
 
 class _AllocationOperator(BaseOperator):
@@ -48,10 +48,10 @@ class _AllocationOperator(BaseOperator):
         self.sign_rule, self.append = sign_rule, append
 
     def execute(self, context: Context) -> dict[str, int]:
-        from weave_airflow.allocation.validation import EMPTY, is_unfinished
-        from weave_airflow.collect.allocation import read_allocation
-        from weave_airflow.services.allocating import allocate, refuse
-        from weave_airflow.warehouse.writing import writing
+        from weave_airflow.airflow_io.definitions.allocation import read_allocation
+        from weave_airflow.allocation.allocating import allocate, refuse
+        from weave_airflow.allocation.arguments import EMPTY, is_unfinished
+        from weave_airflow.engines.writing import writing
 
         by_dimension = self.weave_map["allocation"] == "dimension"
         allocation = read_allocation(lambda name: getattr(self, name), by_dimension=by_dimension)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from weave_airflow.model.tables import Index
-    from weave_airflow.sealing import Seal
+    from weave_airflow.scan.sealing import Seal
 
 
 class CheckOperator(ShardOperator):
@@ -24,9 +24,9 @@ class CheckOperator(ShardOperator):
 
     @discreet
     def execute(self, context: Context) -> None:
-        from weave_airflow.client import task_client
         from weave_airflow.model.snapshot import Dag
-        from weave_airflow.services.judging import bench
+        from weave_airflow.scan.client import task_client
+        from weave_airflow.scan.scanner import bench
 
         with (
             task_client(context) as server,
@@ -39,8 +39,8 @@ class CheckOperator(ShardOperator):
             self.hand_over(context, server, outcomes)
 
     def _index(self, context: Context, seal: Seal) -> Index:
+        from weave_airflow.model.keys import INDEX_XCOM_KEY
         from weave_airflow.model.tables import Index, IndexPart
-        from weave_airflow.protocol import INDEX_XCOM_KEY
 
         finders = [t.task_id for t in self.dag.tasks if getattr(t, "operator_class", None) is FindTablesOperator]
         pull, shards = context["ti"].xcom_pull, range(self.shard["of"])

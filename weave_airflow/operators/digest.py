@@ -19,7 +19,7 @@ class DigestOperator(OwnOperator):
     """
 
     def execute(self, context: Context) -> None:
-        from weave_airflow.client import task_client
+        from weave_airflow.scan.client import task_client
 
         user = (context["params"].get("user") or "").strip() or context["dag_run"].triggering_user_name
         if not user:

@@ -12,10 +12,10 @@ from airflow.sdk import BaseOperator
 from airflow.sdk.bases.decorator import determine_kwargs
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
 
-from weave_airflow.loading.folder import FileKey
-from weave_airflow.loading.keyed import BEGINNING, OVERLAP, Keys
-from weave_airflow.loading.sentences import account
-from weave_airflow.loading.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
+from weave_airflow.loads.folder.file_key import FileKey
+from weave_airflow.loads.keyed.columns import BEGINNING, OVERLAP, Keys
+from weave_airflow.loads.sentences import account
+from weave_airflow.loads.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
 from weave_airflow.model.load import LoadResult, Note, TaskOutcome
 from weave_airflow.operators.notes import leave
 from weave_airflow.operators.run_policy import conf_of, run_is_tolerant
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from airflow.sdk import Context, ObjectStoragePath
 
-    from weave_airflow.warehouse.writing import Writer
+    from weave_airflow.engines.writing import Writer
 
     Location = str | PathLike[str] | ObjectStoragePath
 
@@ -142,8 +142,8 @@ class KeyedLoadOperator(_LoadOperator):
         super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
 
     def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
-        from weave_airflow.services.keyed_load import KeyedLoad, load
-        from weave_airflow.warehouse.writing import writing
+        from weave_airflow.engines.writing import writing
+        from weave_airflow.loads.keyed.load import KeyedLoad, load
 
         source, deletes = (partial(self._read, name, context) for name in ("source", "deletes"))
         declared = KeyedLoad(
@@ -220,8 +220,8 @@ class FolderLoadOperator(_LoadOperator):
         self.rejects = rejects
 
     def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
-        from weave_airflow.services.folder_load import FolderLoad, load
-        from weave_airflow.warehouse.loads.folders import Folder
+        from weave_airflow.loads.folder.folders import Folder
+        from weave_airflow.loads.folder.load import FolderLoad, load
 
         try:
             source, target = Folder.at(self.source, "source"), Folder.at(self.target, "target")

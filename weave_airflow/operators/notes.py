@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
+from weave_airflow.model.keys import OUTCOME_XCOM_KEY
 from weave_airflow.model.load import Note, TaskOutcome
-from weave_airflow.protocol import OUTCOME_XCOM_KEY
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

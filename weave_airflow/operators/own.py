@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from airflow.sdk import BaseOperator
 
-from weave_airflow.quiet import quiet_airflow
+from weave_airflow.airflow_io.quiet import quiet_airflow
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -44,7 +44,7 @@ def discreet(work: Callable[[Own, Context], T]) -> Callable[[Own, Context], T]:
 
     @wraps(work)
     def run(self: Own, context: Context) -> T:
-        from weave_airflow.client import ServerError
+        from weave_airflow.scan.client import ServerError
 
         try:
             with quiet_airflow(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):

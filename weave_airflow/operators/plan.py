@@ -18,8 +18,8 @@ class PlanScanOperator(OwnOperator):
     def execute(self, context: Context) -> list[dict[str, int]]:
         from pydantic import TypeAdapter
 
-        from weave_airflow.client import task_client
-        from weave_airflow.protocol import Plan
+        from weave_airflow.scan.client import task_client
+        from weave_airflow.scan.protocol import Plan
 
         with task_client(context) as server:
             plan = server.get("/internal/plan", Plan)

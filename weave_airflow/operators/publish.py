@@ -11,7 +11,7 @@ from weave_airflow.operators.tables import FindTablesOperator
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from weave_airflow.protocol import Plan
+    from weave_airflow.scan.protocol import Plan
 
 
 class PublishFindingsOperator(OwnOperator):
@@ -24,9 +24,10 @@ class PublishFindingsOperator(OwnOperator):
     def execute(self, context: Context) -> None:
         from airflow.sdk.execution_time.xcom import XCom
 
-        from weave_airflow.client import task_client
         from weave_airflow.model.finding import Outcome
-        from weave_airflow.protocol import FINDINGS_XCOM_KEY, INDEX_XCOM_KEY, Failure, Publication, Shard
+        from weave_airflow.model.keys import FINDINGS_XCOM_KEY, INDEX_XCOM_KEY
+        from weave_airflow.scan.client import task_client
+        from weave_airflow.scan.protocol import Failure, Publication, Shard
 
         ti, plan = context["ti"], self._plan(context)
         outcomes: list[Outcome] = []
@@ -58,7 +59,7 @@ class PublishFindingsOperator(OwnOperator):
     def _plan(self, context: Context) -> Plan:
         from pydantic import TypeAdapter
 
-        from weave_airflow.protocol import Plan
+        from weave_airflow.scan.protocol import Plan
 
         for task in self.dag.tasks:
             if isinstance(task, PlanScanOperator) and (

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from weave_airflow.loading.policy import Policy, outcome_of, run_outcome, worst
-from weave_airflow.loading.terms import InvalidLoadError, switch
+from weave_airflow.loads.policy import Policy, outcome_of, run_outcome, worst
+from weave_airflow.loads.terms import InvalidLoadError, switch
 from weave_airflow.model.load import BROKEN, HELD_BACK, Note, RunOutcome, TaskOutcome
 from weave_airflow.model.wording import quoted
 from weave_airflow.operators.notes import leave, noted

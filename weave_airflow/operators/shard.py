@@ -11,10 +11,10 @@ from weave_airflow.operators.own import OwnOperator
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from weave_airflow.client import TaskClient
     from weave_airflow.model.finding import Outcome
-    from weave_airflow.protocol import SnapshotPage
-    from weave_airflow.services.judging import Bench
+    from weave_airflow.scan.client import TaskClient
+    from weave_airflow.scan.protocol import SnapshotPage
+    from weave_airflow.scan.scanner import Scanner
 
 
 class ShardOperator(OwnOperator):
@@ -23,7 +23,7 @@ class ShardOperator(OwnOperator):
         self.shard = shard
 
     def pages(self, server: TaskClient, **wanted: bool) -> Iterator[SnapshotPage]:
-        from weave_airflow.protocol import SnapshotPage
+        from weave_airflow.scan.protocol import SnapshotPage
 
         after: str | None = ""
         while after is not None:
@@ -32,10 +32,10 @@ class ShardOperator(OwnOperator):
             gc.collect(1)  # each answer's bytes are in a cycle, and a scan seldom collects
             after = page.next_after
 
-    def parsed_pages(self, server: TaskClient, judge: Bench) -> Iterator[SnapshotPage]:
+    def parsed_pages(self, server: TaskClient, judge: Scanner) -> Iterator[SnapshotPage]:
         """Lends each page the parses of earlier scans, and stores those that working on it adds."""
-        from weave_airflow.client import ServerError
-        from weave_airflow.protocol import NewParses
+        from weave_airflow.scan.client import ServerError
+        from weave_airflow.scan.protocol import NewParses
 
         for page in self.pages(server, runs=False, parsed=True):
             judge.recall(page.parses)
@@ -48,7 +48,7 @@ class ShardOperator(OwnOperator):
 
     def hand_over(self, context: Context, server: TaskClient, outcomes: list[Outcome]) -> None:
         from weave_airflow.model.finding import Outcome
-        from weave_airflow.protocol import FINDINGS_XCOM_KEY
+        from weave_airflow.model.keys import FINDINGS_XCOM_KEY
 
         context["ti"].xcom_push(FINDINGS_XCOM_KEY, server.seal.close(outcomes, list[Outcome]))
         self.remarks.append("The findings are in XCom, sealed.")

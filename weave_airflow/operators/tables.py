@@ -16,11 +16,11 @@ class FindTablesOperator(ShardOperator):
 
     @discreet
     def execute(self, context: Context) -> None:
-        from weave_airflow.client import task_client
-        from weave_airflow.collect.claims import local_bundles, search_files
+        from weave_airflow.airflow_io.files.duplicate_dag_ids import local_bundles, search_files
+        from weave_airflow.model.keys import INDEX_XCOM_KEY
         from weave_airflow.model.tables import IndexPart
-        from weave_airflow.protocol import INDEX_XCOM_KEY
-        from weave_airflow.services.judging import bench
+        from weave_airflow.scan.client import task_client
+        from weave_airflow.scan.scanner import bench
 
         with task_client(context) as server, bench() as judge:
             entries = judge.index_entries(dag for page in self.parsed_pages(server, judge) for dag in page.dags)

@@ -32,9 +32,9 @@ class ScheduleSensor(ShardOperator, BaseSensorOperator):
     def poke(self, context: Context) -> bool:
         from weave_airflow.checks.engine import judge
         from weave_airflow.checks.schedule import SCHEDULE
-        from weave_airflow.client import task_client
-        from weave_airflow.collect.cluster import read_namespaces
         from weave_airflow.model import snapshot
+        from weave_airflow.scan.client import task_client
+        from weave_airflow.schedules.cluster import read_namespaces
 
         with task_client(context) as server:
             pages = list(self.pages(server, runs=False, schedules=True))

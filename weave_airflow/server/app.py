@@ -9,9 +9,12 @@ from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from weave_airflow.server import internal_routes, metrics, page_routes, sync_routes, user_routes
-from weave_airflow.services.reports import NotFoundError, RefusedError
-from weave_airflow.store.state import NotMigratedError
+from weave_airflow.db.state import NotMigratedError
+from weave_airflow.findings import metrics, page_routes
+from weave_airflow.findings import routes as user_routes
+from weave_airflow.findings.reports import NotFoundError, RefusedError
+from weave_airflow.scan import routes as internal_routes
+from weave_airflow.sync import routes as sync_routes
 
 PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024

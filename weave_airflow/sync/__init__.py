@@ -1,1 +1,1 @@
-"""Patches that add dependencies to DAG files."""
+"""Adds missing dependencies to DAG files, for `weave sync` and the Sync Dependencies window."""

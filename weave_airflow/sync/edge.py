@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from weave_airflow.analysis.graph import Graph
 from weave_airflow.model.finding import Finding
+from weave_airflow.model.graph import Graph
 
 
 @dataclass(frozen=True, slots=True)

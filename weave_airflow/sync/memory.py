@@ -40,7 +40,7 @@ class Change(BaseModel):
     before: bytes
     after: bytes
     edges: tuple[Edge, ...]
-    # The stored findings that it mends. The command knows of none.
+    # The stored findings that it fixes. The command knows of none.
     finding_ids: tuple[str, ...] = ()
 
 

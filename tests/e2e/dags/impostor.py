@@ -6,7 +6,7 @@ with DAG("impostor"):
 
     @task
     def ask_for_a_snapshot(**context):
-        from weave_airflow.client import ServerError, task_client
+        from weave_airflow.scan.client import ServerError, task_client
 
         with task_client(context) as server:
             try:

@@ -1,21 +1,21 @@
 from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.study import Doubt, Fault, Objection
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
-    results = task.study.allocation
+    results = task.analysis.allocation
     if results is None:
         return Unchecked("its column mapping was not held against its tables", interrupted=True)
-    doubts = sorted((r for r in results if isinstance(r, Doubt)), key=lambda doubt: not doubt.interrupted)
-    problems = [_problem(result) for result in results if isinstance(result, Fault)]
+    doubts = sorted((r for r in results if isinstance(r, Unverified)), key=lambda doubt: not doubt.interrupted)
+    problems = [_problem(result) for result in results if isinstance(result, SqlError)]
     return verdict_of([*problems, *(Unchecked(doubt.reason, doubt.interrupted) for doubt in doubts[:1])])
 
 
-def _problem(fault: Fault) -> Problem:
-    named = fault.name and fault.objection in (Objection.COLUMN, Objection.TABLE)
-    return Problem(fault.message, (fault.message,), {str(fault.objection): fault.name} if named else {})
+def _problem(fault: SqlError) -> Problem:
+    named = fault.name and fault.kind in (ErrorKind.COLUMN, ErrorKind.TABLE)
+    return Problem(fault.message, (fault.message,), {str(fault.kind): fault.name} if named else {})
 
 
 RULE = TaskRule(
@@ -28,7 +28,7 @@ RULE = TaskRule(
     leaves_out="What is in the tables: weights of both signs, a cycle in a hierarchy and an unknown driver are found "
     "by the task. An empty mapping is unchecked, as unfinished. So are the columns and filters on DuckDB, whose file "
     "only the task that writes it may open, and a SQLite value that has no declared type.",
-    advice="Mend the argument that the finding names.",
-    applies=lambda task: any(script.allocation for script in task.work.scripts),
+    advice="Fix the argument that the finding names.",
+    applies=lambda task: any(script.allocation for script in task.definition.scripts),
     judge=judge,
 )

@@ -1,8 +1,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from weave_airflow.analysis.graph import Graph
 from weave_airflow.checks.rule import DagRule
+from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.tables import FileSearch
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
@@ -16,9 +16,11 @@ def judge(dag: Dag, context: Context) -> Verdict:
 def _repeated_work(dag: Dag) -> Iterator[Problem | Unchecked]:
     alike: dict[tuple[str, str | None, str], list[Task]] = defaultdict(list)
     for task in dag.tasks:
-        study = task.study
-        if study.fingerprint and not (task.is_sensor or study.volatile or study.tables.reads & study.tables.writes):
-            alike[study.fingerprint, task.work.likeness, task.trigger_rule].append(task)
+        analysis = task.analysis
+        if analysis.fingerprint and not (
+            task.is_sensor or analysis.volatile or analysis.tables.reads & analysis.tables.writes
+        ):
+            alike[analysis.fingerprint, task.definition.likeness, task.trigger_rule].append(task)
     repeated = [tasks for tasks in alike.values() if len(tasks) > 1]
     if not repeated:
         return
@@ -52,20 +54,20 @@ def _compare(first: Task, second: Task, copies: set[str], graph: Graph) -> Probl
             or (in_sequence and not graph.precedes(task_id, one) and not graph.precedes(other, task_id))
         )
     ]
-    tables = first.study.tables
+    tables = first.analysis.tables
     # What a triggered DAG or a function reads is not known, so any change may matter to it.
-    touched = None if tables.gap else tables.reads | tables.changes
+    touched = None if tables.incomplete_reason else tables.reads | tables.changes
     for task in between:
-        theirs = task.study.tables
+        theirs = task.analysis.tables
         if task.is_sensor or task.branches or (theirs.changes if touched is None else theirs.changes & touched):
             return None
-    if unknown := [task.task_id for task in between if task.study.tables.gap]:
+    if unknown := [task.task_id for task in between if task.analysis.tables.incomplete_reason]:
         return Unchecked(f'"{one}" and "{other}" look alike, and "{min(unknown)}" may change their inputs in between')
-    if first.work.likeness is None:
+    if first.definition.likeness is None:
         return Unchecked(
             f'"{one}" and "{other}" look alike, and with the policy off their arguments cannot be compared'
         )
-    if triggered := [reference.dag_id for reference in first.study.references]:
+    if triggered := [reference.dag_id for reference in first.analysis.references]:
         text = f'It triggers "{triggered[0]}" with the same conf as "{one}" does.'
     else:
         text = f'It does the same work as "{one}", and nothing changes their inputs in between.'

@@ -21,7 +21,7 @@ RULE = DagRule(
     "held any is counted as one DAG, and shown to those who may read every DAG.",
     leaves_out="In `weave check`, a file that fails for want of a Variable, Connection, environment variable or "
     "package is unchecked, and the finding says how to supply it.",
-    advice="Mend the line that the finding names. The error's own text may hold a secret, so it is left to Airflow's "
+    advice="Fix the line that the finding names. The error's own text may hold a secret, so it is left to Airflow's "
     "list of import errors.",
     applies=lambda dag: dag.import_failure is not None,
     judge=judge,

@@ -10,9 +10,9 @@ _AT_RUN_TIME = Unchecked("what it points at is known only at run time")
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
-    if not task.study.references:
+    if not task.analysis.references:
         return _AT_RUN_TIME
-    return verdict_of(part for reference in task.study.references for part in _follow(reference, context.index))
+    return verdict_of(part for reference in task.analysis.references for part in _follow(reference, context.index))
 
 
 def _follow(reference: Reference, index: Index) -> Iterator[Problem | Unchecked]:
@@ -47,6 +47,6 @@ RULE = TaskRule(
     leaves_out="Whether the two DAGs' dates line up, and whether the other is paused. `weave check` calls a DAG "
     "missing only when it was given a folder and every file in it imported.",
     advice="Correct the id. Until then the trigger fails, or the sensor waits until it times out.",
-    applies=lambda task: bool(task.work.references),
+    applies=lambda task: bool(task.definition.references),
     judge=judge,
 )

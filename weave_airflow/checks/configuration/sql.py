@@ -1,20 +1,20 @@
 from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.study import Doubt, Fault, Objection
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
-    results = task.study.compiled
+    results = task.analysis.compiled
     if results is None:
         return Unchecked("its SQL was not put to a database", interrupted=True)
-    doubts = sorted((r for r in results if isinstance(r, Doubt)), key=lambda doubt: not doubt.interrupted)
-    problems = [_problem(result) for result in results if isinstance(result, Fault)]
+    doubts = sorted((r for r in results if isinstance(r, Unverified)), key=lambda doubt: not doubt.interrupted)
+    problems = [_problem(result) for result in results if isinstance(result, SqlError)]
     return verdict_of([*problems, *(Unchecked(doubt.reason, doubt.interrupted) for doubt in doubts[:1])])
 
 
-def _problem(fault: Fault) -> Problem:
-    if fault.objection is Objection.SOURCE:
+def _problem(fault: SqlError) -> Problem:
+    if fault.kind is ErrorKind.SOURCE:
         text = fault.message
     else:
         clause = f", in its {fault.clause} clause" if fault.clause else ""
@@ -25,9 +25,9 @@ def _problem(fault: Fault) -> Problem:
         "marked": list(fault.marked),
         "error": fault.message,
         "clause": fault.clause,
-        "column": fault.name if fault.objection is Objection.COLUMN else None,
-        "table": fault.name if fault.objection is Objection.TABLE else None,
-        "cause": f'the {fault.objection} "{fault.name}" is missing on "{fault.conn_id}"' if fault.name else None,
+        "column": fault.name if fault.kind is ErrorKind.COLUMN else None,
+        "table": fault.name if fault.kind is ErrorKind.TABLE else None,
+        "cause": f'the {fault.kind} "{fault.name}" is missing on "{fault.conn_id}"' if fault.name else None,
         "file": fault.file,
         "line": fault.line,
     }
@@ -43,7 +43,7 @@ RULE = TaskRule(
     leaves_out="Faults that only show when a statement runs, such as a broken constraint or a missing privilege on a "
     "table. For statements that change the schema, more than their syntax, their tables and their query. It is "
     "unchecked where the database cannot be asked, or its answer might not be the SQL's fault.",
-    advice="Mend the statement, or bring back what it names.",
-    applies=lambda task: task.work.has_sql,
+    advice="Fix the statement, or bring back what it names.",
+    applies=lambda task: task.definition.has_sql,
     judge=judge,
 )

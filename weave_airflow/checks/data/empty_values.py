@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from weave_airflow.analysis.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
+from weave_airflow.checks.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.verdict import Problem, Unchecked

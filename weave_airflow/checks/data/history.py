@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from weave_airflow.analysis.baseline import MIN_BASELINE
+from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.measurement import Counts, TableState
 from weave_airflow.model.snapshot import LONG_DAYS, Context, Dag, Ending, Run, Task
@@ -75,12 +75,12 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
     measurement = run.measurements.get(task.task_id)
     if task.task_id in run.failed_tasks:
         yield Unchecked("it failed in the last run, so what it left says nothing")
-    elif measurement is None or not (measurement.tables or measurement.gap):
+    elif measurement is None or not (measurement.tables or measurement.incomplete_reason):
         ran = task.task_id in run.task_seconds
         yield Unchecked("no counts were recorded in its last run" if ran else "it did not run in its DAG's last run")
     else:
-        if measurement.gap:
-            yield Unchecked(f"not all of its tables could be measured: {measurement.gap}")
+        if measurement.incomplete_reason:
+            yield Unchecked(f"not all of its tables could be measured: {measurement.incomplete_reason}")
         since, recent = context.now - timedelta(days=LONG_DAYS), {earlier.run_id for earlier in runs}
         before = [
             earlier
@@ -91,12 +91,12 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
             if task.task_id in earlier.measurements and task.task_id not in earlier.failed_tasks
         ]
         written = {state.id for state in measurement.tables}
-        for old in before[0].measurements[task.task_id].tables if before and not measurement.gap else ():
+        for old in before[0].measurements[task.task_id].tables if before and not measurement.incomplete_reason else ():
             if old.id not in written:
                 yield Unchecked(f'it wrote "{old.label}" the run before, and was not seen to write it in its last')
         for state in measurement.tables:
             if state.counts is None:
-                yield Unchecked(f'"{state.label}" {state.gap}')
+                yield Unchecked(f'"{state.label}" {state.incomplete_reason}')
                 continue
             long = tuple(
                 Version(earlier, old, old.counts)

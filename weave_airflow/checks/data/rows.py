@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from weave_airflow.analysis.baseline import Baseline, Expectation, Point, chart, expect, is_material
+from weave_airflow.checks.baseline import Baseline, Expectation, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.verdict import Problem, Unchecked

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from weave_airflow.analysis.baseline import PREDICTION_P
-from weave_airflow.analysis.binning import FEWEST_VALUES
-from weave_airflow.analysis.spread import deciles, shift
+from weave_airflow.checks.baseline import PREDICTION_P
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.binning import FEWEST_VALUES
 from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, TOO_SLOW, Spread
+from weave_airflow.model.shift import deciles, shift
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import moment, quoted
 
@@ -16,8 +16,8 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if not any(column.decimal for column in table.latest.counts.columns):
         return
     after, before = table.latest.state.after, _before(table)
-    if gap := _gap(before, after, looked=table.latest.state.before is not None):
-        yield Unchecked(f'"{table.label}" {gap}')
+    if incomplete := _incomplete(before, after, looked=table.latest.state.before is not None):
+        yield Unchecked(f'"{table.label}" {incomplete}')
         return
     assert before is not None
     assert after is not None
@@ -46,21 +46,21 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
 def _before(table: TableHistory) -> Spread | None:
     """The version just before the task if it held rows, and else the last one that did."""
     seen = table.latest.state.before
-    if seen and (seen.rows or seen.gap):
+    if seen and (seen.rows or seen.incomplete_reason):
         return seen
     return next((version.state.after for version in table.long if version.counts.rows), None)
 
 
-def _gap(before: Spread | None, after: Spread | None, *, looked: bool) -> str | None:
-    if after is None or after.gap:
-        return after.gap if after else "was not sketched"
+def _incomplete(before: Spread | None, after: Spread | None, *, looked: bool) -> str | None:
+    if after is None or after.incomplete_reason:
+        return after.incomplete_reason if after else "was not sketched"
     if not after.rows:
         return "came out with no rows"
     if before is None:
         return "was filled for the first time by that run" if looked else "has no earlier version on record"
     if before.seconds + after.seconds > MOST_SPREAD_SECONDS:
         return TOO_SLOW
-    return before.gap
+    return before.incomplete_reason
 
 
 RULE = TaskRule(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from weave_airflow.loading.health import NO_ACCOUNT, NO_LOAD, latest, real_runs
+from weave_airflow.loads.health import NO_ACCOUNT, NO_LOAD, latest, real_runs
 from weave_airflow.model.load import BROKEN, COMPLETED, LoadResult
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
@@ -13,7 +13,7 @@ from weave_airflow.model.wording import moment
 
 
 def is_load(task: Task) -> bool:
-    return task.work.is_load
+    return task.definition.is_load
 
 
 def each_result(

@@ -1,11 +1,11 @@
 import json
 from collections.abc import Collection
 
-from weave_airflow.analysis.graph import Graph
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
-from weave_airflow.loading.health import Turn, is_dry
-from weave_airflow.model.definition import Work
+from weave_airflow.loads.health import Turn, is_dry
+from weave_airflow.model.definition import TaskDefinition
+from weave_airflow.model.graph import Graph
 from weave_airflow.model.load import BROKEN, COMPLETED, HELD_BACK
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Clean, Problem, Unchecked, Verdict
@@ -56,7 +56,9 @@ def judge(dag: Dag, context: Context) -> Verdict:
 
 def _effect(task: Task | None, turn: Turn) -> str | None:
     """What the task's completed instances did. None if there are none, or it is one that only waits or joins."""
-    if not any(instance.outcome in COMPLETED for instance in turn.instances) or (task and task.work == Work()):
+    if not any(instance.outcome in COMPLETED for instance in turn.instances) or (
+        task and task.definition == TaskDefinition()
+    ):
         return None
     if turn.results and not turn.lacks_an_account:
         return "changed" if any(result.applies and result.change.size for result in turn.results) else "unchanged"
@@ -86,7 +88,7 @@ RULE = DagRule(
     "and what to run again.",
     leaves_out="A run in which nothing completed but sensors and empty tasks, which `runs.failed` covers. Stopped runs "
     "and dry runs. A task that failed may have changed data too, unless it is a guarded load.",
-    advice="Mend the first failure, then clear the tasks that the finding names. Completed work is not undone.",
+    advice="Fix the first failure, then clear the tasks that the finding names. Completed work is not undone.",
     applies=lambda dag: bool(dag.runs),
     judge=judge,
 )

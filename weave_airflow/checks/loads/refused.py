@@ -2,8 +2,8 @@ from dataclasses import asdict
 
 from weave_airflow.checks.loads.last_load import each_result, is_load
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.loading.sentences import refusal
-from weave_airflow.loading.terms import waiver_for
+from weave_airflow.loads.sentences import refusal
+from weave_airflow.loads.terms import waiver_for
 from weave_airflow.model.load import LoadResult
 from weave_airflow.model.snapshot import Task
 from weave_airflow.model.verdict import Problem

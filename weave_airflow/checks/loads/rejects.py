@@ -1,6 +1,6 @@
 from weave_airflow.checks.loads.last_load import each_result, is_load
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.loading import sentences
+from weave_airflow.loads import sentences
 from weave_airflow.model.load import LoadResult
 from weave_airflow.model.snapshot import Task
 from weave_airflow.model.verdict import Problem
@@ -28,7 +28,7 @@ RULE = TaskRule(
     checks="That the last attempt of a [guarded load](loads.md) rejected no row or file, whether or not it went on to "
     "publish the rest. The finding counts the rejects by reason, and says where they are kept.",
     leaves_out="Dry runs. A load that failed before it had looked at its input is unchecked.",
-    advice="Read the rejects, mend the source, and load again.",
+    advice="Read the rejects, fix the source, and load again.",
     applies=is_load,
     judge=each_result(judge),
 )

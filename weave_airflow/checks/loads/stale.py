@@ -1,6 +1,6 @@
 from weave_airflow.checks.loads.last_load import is_load
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.loading.health import State, health_of
+from weave_airflow.loads.health import State, health_of
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Clean, Problem, Unchecked, Verdict
 
@@ -23,7 +23,7 @@ RULE = TaskRule(
     "failed task upstream left.",
     leaves_out="Changes made by other DAGs or outside Airflow, and runs in which a branch skipped it. A load whose "
     "last attempt failed is unchecked here, and failed in `weave health`.",
-    advice="Mend whatever held it back, and run it again.",
+    advice="Fix whatever held it back, and run it again.",
     applies=is_load,
     judge=judge,
 )

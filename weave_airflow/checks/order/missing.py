@@ -1,4 +1,4 @@
-from weave_airflow.analysis.ordering import Pair, find_order
+from weave_airflow.checks.order.ordering import Pair, find_order
 from weave_airflow.checks.order.pairs import LEAVES_OUT, verdict_on, what_is_read
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.snapshot import Context, Dag

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from weave_airflow.analysis.ordering import Ordering, Pair
+from weave_airflow.checks.order.ordering import Ordering, Pair
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
 
@@ -38,8 +38,8 @@ def verdict_on(dag: Dag, pairs: Sequence[Pair], order: Ordering, describe: Calla
         )
         for pair in pairs
     ]
-    gaps = [Unchecked("; ".join(order.gaps[:3]), order.interrupted)] if order.gaps else []
-    return verdict_of([*problems, *gaps])
+    reasons = [Unchecked("; ".join(order.reasons[:3]), order.interrupted)] if order.reasons else []
+    return verdict_of([*problems, *reasons])
 
 
 def what_is_read(pair: Pair) -> str:

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from weave_airflow.analysis.baseline import MIN_BASELINE, Baseline, Point, chart, expect, is_material
+from weave_airflow.checks.baseline import MIN_BASELINE, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run

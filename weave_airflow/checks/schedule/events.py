@@ -21,8 +21,8 @@ def each_live_event(
         for event in dag.schedules.events:
             if not event.enabled or dag.schedules.paused:
                 continue
-            if event.gap or event.invalid:
-                said.append(Unchecked(event.gap or f"its {event.label} is not valid"))
+            if event.incomplete_reason or event.invalid:
+                said.append(Unchecked(event.incomplete_reason or f"its {event.label} is not valid"))
             else:
                 said += judge_event(event, dag, context)
         return verdict_of(said)

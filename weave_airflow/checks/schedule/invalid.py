@@ -12,10 +12,10 @@ def judge(dag: Dag, context: Context) -> Verdict:
             {"event": event.name or None, "schedule": event.schedule},
         )
         if event.invalid
-        else Unchecked(str(event.gap))
+        else Unchecked(str(event.incomplete_reason))
         for event in dag.schedules.events
         # A new DAG is paused, and that is the best time to hear of it.
-        if (event.enabled or not event.declared) and (event.invalid or event.gap)
+        if (event.enabled or not event.declared) and (event.invalid or event.incomplete_reason)
     )
 
 

@@ -58,7 +58,7 @@ def _why(event: Event, missed: list[datetime], dag: Dag, context: Context) -> st
         )
         return None if was_up else "scheduler_down"
     namespace = context.namespaces.get(event.declared.place)
-    if namespace is None or namespace.gap:
+    if namespace is None or namespace.incomplete_reason:
         return None
     job = namespace.jobs.get(event.declared.job)
     if job is None or job.last_fired_at is None or job.last_fired_at < missed[0]:

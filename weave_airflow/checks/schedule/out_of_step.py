@@ -1,19 +1,19 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from weave_airflow.analysis.cron import CronError, meaning, same_zone
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.schedule import CronJob, DeclaredEvent
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.schedules.cron import CronError, meaning, same_zone
 
 
 def judge(dag: Dag, context: Context) -> Verdict:
     said: list[Problem | Unchecked] = []
     for event in (each.declared for each in dag.schedules.events if each.declared):
         namespace = context.namespaces[event.place]
-        if namespace.gap:
-            said.append(Unchecked(namespace.gap, interrupted=True))
+        if namespace.incomplete_reason:
+            said.append(Unchecked(namespace.incomplete_reason, interrupted=True))
             continue
         for kind, text in _differences(event, namespace.jobs.get(event.job), context.now):
             key, evidence = (event.name, text), {"event": event.name, "job": event.job, "difference": kind}

@@ -25,7 +25,7 @@ RULE = DagRule(
     checks="For a DAG that Airflow paused after `max_consecutive_failed_dag_runs`, and for an unpaused DAG that ran in "
     "the last 30 days and that no file defines any more.",
     leaves_out="A DAG that a person paused.",
-    advice="Mend the failure and unpause it, or bring its file back. If it was meant to go, pause it or delete it.",
+    advice="Fix the failure and unpause it, or bring its file back. If it was meant to go, pause it or delete it.",
     applies=applies,
     judge=judge,
 )

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from weave_airflow.analysis.binning import Quantiles
+from weave_airflow.engines.compiling import UnavailableError
+from weave_airflow.engines.profiling import Budget, UnmeasuredError
+from weave_airflow.model.binning import Quantiles
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.adapter import UnavailableError
-from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
 
 MISSING = "did not exist when the task ended"
 LOCKED = "was locked"
@@ -51,7 +51,7 @@ class Field:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class TableSchema:
     """What the catalogue says of a table."""
 
     # Its name, quoted.
@@ -66,13 +66,13 @@ class Engine(Protocol):
     # On fast hardware, so that only a hopeless count is skipped.
     cells_per_second: float
 
-    def layout(self, table: Table, budget: Budget) -> Layout | None:
+    def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
         """None if the table does not exist."""
 
     def rows(self, query: str, budget: Budget) -> Sequence[Sequence[Any]]: ...
 
     def quantiles(
-        self, layout: Layout, fields: Sequence[Field], share: float, points: int, budget: Budget
+        self, described: TableSchema, fields: Sequence[Field], share: float, points: int, budget: Budget
     ) -> Mapping[str, Quantiles]:
         """From that share of the rows, picked one by one, and the same ones every time."""
 
@@ -83,7 +83,7 @@ class Engine(Protocol):
 class Overlapping(Protocol):
     """An engine that takes a sample with one process, and so gains from counting meanwhile on another connection."""
 
-    def rough_rows(self, layout: Layout, budget: Budget) -> int:
+    def rough_rows(self, described: TableSchema, budget: Budget) -> int:
         """Quickly, and the same for the same rows, which the catalogue's estimate is not."""
 
     def spare_a_process(self, budget: Budget) -> None:

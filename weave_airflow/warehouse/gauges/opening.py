@@ -9,15 +9,15 @@ from typing import Any
 
 from airflow.sdk import Connection
 
-from weave_airflow.warehouse.connections import DIALECTS, file_of
-from weave_airflow.warehouse.gauge import Gauge, UnmeasuredError
+from weave_airflow.engines.connections import DIALECTS, file_of
+from weave_airflow.engines.profiling import Profiler, UnmeasuredError
+from weave_airflow.engines.pushdown import PushdownProfiler
 from weave_airflow.warehouse.gauges.engine import reasons_only
-from weave_airflow.warehouse.gauges.pushdown import PushdownGauge
 
 _MEASURED_UNASKED = ("postgres", "mysql", "sqlite", "duckdb")
 
 
-def open_gauge(conn_id: str, database: str | None, allowed: Sequence[str]) -> Gauge:
+def open_profiler(conn_id: str, database: str | None, allowed: Sequence[str]) -> Profiler:
     """`allowed` is [weave] connections. Nothing connects until the gauge is asked about a table."""
     named = any(fnmatchcase(conn_id, pattern) for pattern in allowed)
     unnamed = UnmeasuredError(f'is on the connection "{conn_id}", which [weave] connections does not name')
@@ -38,31 +38,31 @@ def open_gauge(conn_id: str, database: str | None, allowed: Sequence[str]) -> Ga
             raise UnmeasuredError(f"cannot be measured without {needed}") from None
 
 
-def _gauge(dialect: str | None, connection: Connection, database: str | None, *, named: bool) -> Gauge:
+def _gauge(dialect: str | None, connection: Connection, database: str | None, *, named: bool) -> Profiler:
     if dialect == "postgres":
-        from weave_airflow.warehouse.gauges.postgres import PostgresEngine
+        from weave_airflow.engines.postgres.profiler import PostgresEngine
 
-        return PushdownGauge(lambda: PostgresEngine(connection, database))
+        return PushdownProfiler(lambda: PostgresEngine(connection, database))
     if dialect == "sqlite":
-        from weave_airflow.warehouse.gauges.sqlite import SqliteEngine
+        from weave_airflow.engines.sqlite.profiler import SqliteEngine
 
         path = file_of(connection)
-        return PushdownGauge(lambda: SqliteEngine(path) if path.exists() else None)
+        return PushdownProfiler(lambda: SqliteEngine(path) if path.exists() else None)
     if dialect == "mysql":
-        from weave_airflow.warehouse.gauges.mysql import MySqlEngine
+        from weave_airflow.engines.mysql.profiler import MySqlEngine
 
-        return PushdownGauge(lambda: MySqlEngine(connection, database))
+        return PushdownProfiler(lambda: MySqlEngine(connection, database))
     if dialect == "duckdb":
-        from weave_airflow.warehouse.gauges.duckdb import duckdb_gauge
+        from weave_airflow.engines.duckdb.profiler import duckdb_gauge
 
         return duckdb_gauge(connection, database, named=named)
     return _portable(dialect, connection, database)
 
 
-def _portable(dialect: str | None, connection: Connection, database: str | None) -> Gauge:
+def _portable(dialect: str | None, connection: Connection, database: str | None) -> Profiler:
     from airflow.providers.common.sql.hooks.sql import DbApiHook
 
-    from weave_airflow.warehouse.gauges.portable import PortableGauge
+    from weave_airflow.engines.other.profiler import PortableProfiler
 
     hook: Any = None
     with suppress(Exception):  # its provider is not installed
@@ -72,4 +72,4 @@ def _portable(dialect: str | None, connection: Connection, database: str | None)
     if database:
         # As SQL operators pass it on.
         hook.schema = database
-    return PortableGauge(hook, dialect)
+    return PortableProfiler(hook, dialect)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from weave_airflow.engines.profiling import TOO_LARGE, Budget, UnmeasuredError
+from weave_airflow.engines.versions import Version
 from weave_airflow.model.measurement import ColumnCount, Counts
-from weave_airflow.warehouse.gauge import TOO_LARGE, Budget, UnmeasuredError
-from weave_airflow.warehouse.lakehouse.versions import Version
 
 # Generous, so that only a hopeless read is not begun.
 _VALUES_A_SECOND = 200_000_000

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from weave_airflow.engines.delta.profiler import delta_mark
+from weave_airflow.engines.profiling import Budget, UnmeasuredError
+from weave_airflow.engines.versions import History
 from weave_airflow.model.lakehouse import DeltaAddress, IcebergAddress, lakehouse_address
 from weave_airflow.model.measurement import Counts, Spread
-from weave_airflow.warehouse.gauge import Budget, UnmeasuredError
-from weave_airflow.warehouse.lakehouse.delta_mark import delta_mark
 from weave_airflow.warehouse.lakehouse.reasons import needs_extra, reason_for
-from weave_airflow.warehouse.lakehouse.versions import History
 
 
 def as_lakehouse_uri(uri: str, extra: Mapping[str, object]) -> str | None:
@@ -53,7 +53,7 @@ def compare(uri: str, version_before: str | None, budget: Budget) -> tuple[Count
         history = budget.run(lambda: _open(uri))
         if history is None:
             raise UnmeasuredError("does not exist")
-        from weave_airflow.warehouse.lakehouse.comparing import compare_versions
+        from weave_airflow.engines.versioned import compare_versions
 
         return compare_versions(history, version_before, budget)
 
@@ -62,11 +62,11 @@ def _open(uri: str) -> History | None:
     address = lakehouse_address(uri)
     try:
         if isinstance(address, DeltaAddress):
-            from weave_airflow.warehouse.lakehouse.delta import open_delta
+            from weave_airflow.engines.delta.history import open_delta
 
             return open_delta(address)
         if isinstance(address, IcebergAddress):
-            from weave_airflow.warehouse.lakehouse.iceberg import open_iceberg
+            from weave_airflow.engines.iceberg.profiler import open_iceberg
 
             return open_iceberg(address)
     except ImportError as error:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from weave_airflow.warehouse.lakehouse.versions import VersionGoneError
+from weave_airflow.engines.versions import VersionGoneError
 
 
 def reason_for(error: Exception) -> str:

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weave_airflow.analysis.binning import Quantiles, binned, points_for, ranks
+from weave_airflow.engines.profiling import Budget
+from weave_airflow.engines.versions import Version
+from weave_airflow.model.binning import Quantiles, binned, points_for, ranks
 from weave_airflow.model.measurement import Sketch
-from weave_airflow.warehouse.gauge import Budget
 from weave_airflow.warehouse.lakehouse.ranking import values_at
-from weave_airflow.warehouse.lakehouse.versions import Version
 
 # 80 MB. Files are stored by column, so reading a few columns at a time reads nothing twice.
 MOST_VALUES_HELD = 10_000_000

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from weave_airflow.analysis.sql.identifiers import TableName
-from weave_airflow.loading.keyed import Field, Target
-from weave_airflow.warehouse.writing import Writer
+from weave_airflow.engines.writing import Writer
+from weave_airflow.loads.keyed.columns import Target, TargetColumn
+from weave_airflow.sql.identifiers import TableName
 
 # For each column: its name, and whether it is text, may be NULL, and is generated.
 _POSTGRES_COLUMNS = """SELECT attname, typcategory = 'S', NOT attnotnull, attgenerated != ''
@@ -31,5 +31,7 @@ def describe(db: Writer, table: TableName) -> Target | None:
     else:
         facts, spreads = [(column.name, column.type == "VARCHAR", True, False) for column in columns], False
     of = {name: map(bool, rest) for name, *rest in facts}
-    fields = (Field(db.dialect, c.name, c.type or "", f"c{number}", *of[c.name]) for number, c in enumerate(columns))
+    fields = (
+        TargetColumn(db.dialect, c.name, c.type or "", f"c{number}", *of[c.name]) for number, c in enumerate(columns)
+    )
     return Target(table, tuple(fields), bool(spreads))

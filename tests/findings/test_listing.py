@@ -1,0 +1,121 @@
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from airflow.models.dag import DagTag
+
+from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.findings import listing, reports
+from weave_airflow.findings.listing import Query
+from weave_airflow.findings.reports import NotFoundError, Reader
+from weave_airflow.findings.store import findings
+from weave_airflow.model.finding import Answer, Finding, Outcome, stable_id
+from weave_airflow.model.verdict import Confidence
+
+DAGS = ("alpha", "beta", "gamma", "hidden")
+ANN = Reader("ann", frozenset(DAGS[:3]))
+TASKS = ("load", "tidy")
+WORDS = ("100%", "a_b", "Ledger", "slow")
+
+
+def random_finding(dice, rule, dag_id):
+    answer = dice.choice(list(Answer))
+    confidence = dice.choice(list(Confidence)) if answer is Answer.PROBLEM else Confidence.HIGH
+    text, evidence = dice.choice(WORDS), {"failed_tasks": []}
+    if rule == "config.import":
+        answer, confidence, text, evidence = Answer.PROBLEM, Confidence.HIGH, "It raises.", {"file": "all.py"}
+    id_ = stable_id(str(dice.random()))
+    return Finding(id_, answer, rule, dag_id, dice.choice((None, *TASKS)), text, confidence, evidence)
+
+
+@pytest.fixture
+def stored(session, deployment):
+    """Random findings. One family is overdue for "beta", and one has never reached "gamma"."""
+    dice, now, outcomes = random.Random(6), datetime.now(UTC), []
+    for dag_id in DAGS:
+        deployment.dag(dag_id)
+        deployment.insert(DagTag, dag_id=dag_id, name="odd" if dag_id in ("alpha", "hidden") else "even")
+        for name, family in FAMILIES.items():
+            found = tuple(random_finding(dice, rule.id, dag_id) for rule in family.rules)
+            as_of = now - timedelta(days=(dag_id, name) == ("beta", "runs"))
+            if (dag_id, name) != ("gamma", "order"):
+                outcomes.append(Outcome(dag_id, name, as_of, TASKS, frozenset([""]), frozenset(), found))
+    findings.publish(session, outcomes)
+
+
+def every_page(session, query, size):
+    total = listing.finding_page(session, ANN, query, 0, size).total
+    pages = [listing.finding_page(session, ANN, query, start, size).findings for start in range(0, total + 1, size)]
+    assert {len(page) for page in pages[:-1]} <= {size}
+    return total, [finding for page in pages for finding in page]
+
+
+@pytest.mark.parametrize("least", ["low", "high"])
+@pytest.mark.usefixtures("stored")
+def test_the_pages_and_the_summary_say_what_the_whole_report_says(session, configure, least):
+    configure(min_confidence=least)
+    whole = reports.stored_report(session, ANN)
+    summary = listing.summary(session, ANN.dag_ids(session))
+    for name in ("dags", "tasks", "problems", "folded", "notices"):
+        assert getattr(summary, name) == getattr(whole, name)
+    for size in (7, 200):
+        total, paged = every_page(session, Query(), size)
+        assert total == len(whole.findings)
+        assert sorted(paged, key=lambda f: f.id) == sorted(whole.findings, key=lambda f: f.id)
+        assert [f.tier for f in paged] == [f.tier for f in whole.findings]
+
+
+@pytest.mark.usefixtures("stored")
+def test_each_filter_keeps_exactly_the_findings_that_it_names(session):
+    whole = reports.stored_report(session, ANN).findings
+    read = {finding.id for finding in whole[::2]}
+    reports.set_read(session, ANN, read, read=True)
+    filters = {
+        Query(answer=Answer.UNCHECKED): lambda f: f.answer == "unchecked",
+        Query(family="runs", answer=Answer.PROBLEM): lambda f: f.rule.startswith("runs.") and f.answer == "problem",
+        Query(rule="order.missing"): lambda f: f.rule == "order.missing",
+        Query(tag="odd"): lambda f: f.dag_id == "alpha",
+        Query(dag_id="alpha"): lambda f: f.dag_id == "alpha",
+        Query(unread=True): lambda f: f.id not in read,
+        Query(search="%"): lambda f: "%" in f.text,
+        Query(search="  lEDGER alpha"): lambda f: f.text == "Ledger" and f.dag_id == "alpha",
+        Query(search="overdue"): lambda f: "overdue" in f.text,
+        Query(search="unlike"): lambda f: "unlike" in RULES[f.rule].title,
+    }
+    for query, keeps in filters.items():
+        expected = {finding.id for finding in whole if keeps(finding)}
+        assert expected, query
+        assert {finding.id for finding in every_page(session, query, 20)[1]} == expected, query
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_hidden_dag_is_in_no_list_and_answers_like_one_that_does_not_exist(session):
+    secret = reports.stored_report(session, Reader(None), "hidden").findings
+    assert listing.finding_page(session, ANN, Query(search="hidden all.py"), 0, 50).total == 0
+    assert {row.dag_id for row in listing.dag_page(session, ANN, Query(), 0, 50)[1]} == set(DAGS[:3])
+    with pytest.raises(NotFoundError):
+        listing.finding_page(session, ANN, Query(dag_id="hidden"), 0, 50)
+    for finding in secret[:3]:
+        with pytest.raises(NotFoundError):
+            listing.one_finding(session, ANN, finding.id)
+
+
+def test_dags_are_listed_worst_first_and_a_link_outlives_its_finding(session, deployment):
+    def publish(dag_id, *found):
+        now, subject = datetime.now(UTC), frozenset([""])
+        said = {name: found if name == "runs" else () for name in FAMILIES}
+        findings.publish(session, [Outcome(dag_id, n, now, TASKS, subject, frozenset(), f) for n, f in said.items()])
+
+    for dag_id in ("a_clean", "b_unscanned", "c_low", "d_high"):
+        deployment.dag(dag_id)
+    publish("a_clean")
+    publish("c_low", Finding("1" * 16, Answer.PROBLEM, "runs.slow", "c_low", None, "Slow.", Confidence.LOW))
+    publish("d_high", Finding("2" * 16, Answer.PROBLEM, "runs.slow", "d_high", None, "Slow."))
+    everyone = Reader("ann")
+    total, rows = listing.dag_page(session, everyone, Query(), 0, 3)
+    assert (total, [row.dag_id for row in rows]) == (4, ["d_high", "c_low", "b_unscanned"])
+    assert listing.one_finding(session, everyone, "2" * 16)[1]
+    publish("d_high")
+    finding, is_open = listing.one_finding(session, everyone, "2" * 16)
+    assert (finding.text, is_open) == ("Slow.", False)
+    assert listing.summary(session, everyone.dag_ids(session)).problems == 1

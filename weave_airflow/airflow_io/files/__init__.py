@@ -1,0 +1,1 @@
+"""Imports DAG files, with no metadata database."""

@@ -1,0 +1,1 @@
+"""Queries of Airflow's own tables."""

@@ -1,0 +1,54 @@
+"""What Airflow's own pages say of DAGs: their descriptions and tags, and whether the scan can be started."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata.definitions import id_of_file
+from weave_airflow.alerts.alert import DagStatus
+from weave_airflow.model.finding import FILE_PREFIX
+from weave_airflow.model.keys import SCAN_DAG_ID
+
+
+def tags_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:
+    tags = defaultdict(list)
+    for dag_id, name in session.execute(select(DagTag.dag_id, DagTag.name).where(DagTag.dag_id.in_(dag_ids))):
+        tags[dag_id].append(name)
+    return {dag_id: sorted(tags[dag_id]) for dag_id in dag_ids}
+
+
+def descriptions_of(session: Session, dag_ids: Collection[str]) -> dict[str, str | None]:
+    rows = session.execute(select(DagModel.dag_id, DagModel.description).where(DagModel.dag_id.in_(dag_ids)))
+    return {row.dag_id: row.description for row in rows}
+
+
+def scan_is_running(session: Session) -> bool:
+    waiting = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.state.in_(("queued", "running")))
+    return session.scalar(waiting.limit(1)) is not None
+
+
+def why_no_scan(session: Session) -> str | None:
+    paused = session.scalar(select(DagModel.is_paused).where(DagModel.dag_id == SCAN_DAG_ID, ~DagModel.is_stale))
+    if paused is None:
+        return f'Airflow has no DAG "{SCAN_DAG_ID}". `weave init` writes it.'
+    return f'The DAG "{SCAN_DAG_ID}" is paused.' if paused else None
+
+
+def read_dag_status(session: Session, dag_ids: Collection[str]) -> dict[str, DagStatus]:
+    """A deleted DAG has none. A file has one only when Airflow parses a DAG from it."""
+    tags = tags_of(session, dag_ids)
+    dags = select(DagModel.dag_id, DagModel.owners, DagModel.is_paused, DagModel.is_stale)
+    statuses = {
+        dag_id: DagStatus(tuple(tags[dag_id]), tuple(owners.split(",")) if owners else (), bool(paused), bool(stale))
+        for dag_id, owners, paused, stale in session.execute(dags.where(DagModel.dag_id.in_(dag_ids)))
+    }
+    if files := {id_ for id_ in dag_ids if id_.startswith(FILE_PREFIX)}:
+        parsed = session.execute(select(DagModel.bundle_name, DagModel.relative_fileloc).where(~DagModel.is_stale))
+        statuses |= dict.fromkeys(files & {id_of_file(*home) for home in parsed}, DagStatus())
+    return statuses

@@ -1,0 +1,88 @@
+"""The latest stored definition of each DAG."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from airflow.models.dag import DagModel
+from airflow.models.dag_version import DagVersion
+from airflow.models.errors import ParseImportError
+from airflow.models.serialized_dag import SerializedDagModel
+from sqlalchemy import Text, and_, cast, func, select
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.definitions.stored import read_stored
+from weave_airflow.airflow_io.files.import_errors import explain
+from weave_airflow.model.definition import ImportFailure
+from weave_airflow.model.finding import FILE_PREFIX
+from weave_airflow.model.snapshot import Dag
+from weave_airflow.settings import settings
+
+# As text, so that one damaged row cannot fail the query.
+_CONTENT = (cast(SerializedDagModel._data, Text), SerializedDagModel._data_compressed)
+
+
+def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
+    own_maps = settings().operators
+    dags = {dag_id: Dag(dag_id, unreadable=not dag_id.startswith(FILE_PREFIX)) for dag_id in sorted(dag_ids)}
+    for dag_id, stored in stored_definitions(session, dag_ids):
+        with suppress(AttributeError, KeyError, TypeError, ValueError):
+            dags[dag_id] = read_stored(dag_id, stored, own_maps)
+    broken = broken_files(session)
+    for file_id in dags.keys() & broken.keys():
+        dags[file_id] = replace(dags[file_id], import_failure=broken[file_id])
+    homes = select(DagModel.dag_id, DagModel.bundle_name, DagModel.relative_fileloc, DagModel.is_stale)
+    for dag_id, bundle, file, stale in session.execute(homes.where(DagModel.dag_id.in_(dag_ids))):
+        dags[dag_id] = replace(
+            dags[dag_id], bundle=bundle, stale=stale, import_failure=broken.get(id_of_file(bundle, file))
+        )
+    return list(dags.values())
+
+
+def id_of_file(bundle: str | None, file: str | None) -> str:
+    return FILE_PREFIX + f"{bundle}/{file}"[-240:]
+
+
+def broken_files(session: Session) -> dict[str, ImportFailure]:
+    """Here whatever a file lacks is the deployment's own lack, and so a problem."""
+    rows = session.execute(select(ParseImportError.bundle_name, ParseImportError.filename, ParseImportError.stacktrace))
+    return {
+        id_of_file(bundle, file): replace(explain(Path(file or ""), Path(), traceback or ""), remedy=None)
+        for bundle, file, traceback in rows
+    }
+
+
+def stored_definitions(session: Session, dag_ids: Collection[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The latest version of each DAG, leaving out those that are not JSON of the known shape."""
+    latest = (
+        select(DagVersion.dag_id, func.max(DagVersion.version_number).label("number"))
+        .where(DagVersion.dag_id.in_(dag_ids))
+        .group_by(DagVersion.dag_id)
+        .subquery()
+    )
+    query = (
+        select(DagVersion.dag_id, *_CONTENT)
+        .join(latest, and_(latest.c.dag_id == DagVersion.dag_id, latest.c.number == DagVersion.version_number))
+        .join(SerializedDagModel, SerializedDagModel.dag_version_id == DagVersion.id)
+    )
+    return _parsed(session.execute(query))
+
+
+def definitions_by_id(session: Session, ids: Collection[UUID]) -> Iterator[tuple[UUID, dict[str, Any]]]:
+    return _parsed(session.execute(select(SerializedDagModel.id, *_CONTENT).where(SerializedDagModel.id.in_(ids))))
+
+
+def _parsed(rows: Iterable[Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    for key, text, compressed in rows:
+        try:
+            stored = dict(json.loads(zlib.decompress(compressed) if compressed else text)["dag"])
+        except (KeyError, TypeError, ValueError, zlib.error):
+            continue
+        yield key, stored

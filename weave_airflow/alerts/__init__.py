@@ -1,0 +1,1 @@
+"""Tells Slack, e-mail and webhooks when an incident begins and ends."""

@@ -1,0 +1,50 @@
+"""How one alert reads. Each is a single line of plain text, whatever its finding held."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from weave_airflow.alerts.alert import SCAN_OVERDUE, SCHEDULER_DOWN, Alert, Incident, State
+from weave_airflow.findings.report import sentences
+from weave_airflow.model.finding import FILE_PREFIX, Finding
+
+MOST_CHARACTERS = 500
+
+_OWN_TITLES = {SCHEDULER_DOWN: "Scheduler is down", SCAN_OVERDUE: "Weave's scan is overdue"}
+
+
+def one_line(text: str, most: int = MOST_CHARACTERS) -> str:
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def title(rule: str) -> str:
+    return _OWN_TITLES.get(rule) or sentences.title(rule)
+
+
+def name(incident: Incident) -> str:
+    path = "/".join(filter(None, ((incident.dag_id or "Airflow").removeprefix(FILE_PREFIX), incident.task_id)))
+    return one_line(f"{path} ({incident.column})" if incident.column else path, 200)
+
+
+def incident_of(found: Finding) -> Incident:
+    column = found.evidence.get("column")
+    return Incident(found.incident, found.rule, found.dag_id, found.task_id, one_line(str(column)) if column else None)
+
+
+def began(found: Sequence[Finding], now: datetime) -> Alert:
+    """From the findings of one incident."""
+    first, *others = sorted(found, key=lambda each: each.text)
+    if first.rule == "config.import" and not first.dag_id.startswith(FILE_PREFIX):
+        first = replace(first, evidence={**first.evidence, "dag_ids": [first.dag_id]})
+    message = " ".join([sentences.sentence(first), *(each.text for each in others)])
+    return Alert(incident_of(first), State.PROBLEM, one_line(message), now)
+
+
+def ended(incident: Incident, state: State, reason: str, now: datetime) -> Alert:
+    what = f'"{title(incident.rule)}" in "{name(incident)}"'
+    if state is State.CLEARED:
+        return Alert(incident, state, f"Weave checked again, and no longer finds {what}.", now)
+    return Alert(incident, state, one_line(f"Weave does not know whether {what} is fixed: {reason}."), now)

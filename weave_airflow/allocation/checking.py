@@ -1,0 +1,150 @@
+"""Holds an allocation against its tables as they will be when it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from weave_airflow.allocation import arguments
+from weave_airflow.allocation.mapping import ColumnMapping, Misfit, Shape
+from weave_airflow.allocation.rendering import Query, ReadAllocation
+from weave_airflow.engines.compiling import Refusal
+from weave_airflow.engines.link import UnverifiedError
+from weave_airflow.lineage.reading import ReadScript, SourcedStatement
+from weave_airflow.model.allocation import Side
+from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
+from weave_airflow.model.definition import SqlText
+from weave_airflow.model.wording import quoted
+from weave_airflow.sql.names import SqlSession
+from weave_airflow.sql.script import read_name, read_script
+from weave_airflow.sql.statement import Name
+from weave_airflow.validation.refusals import CompileError, Refusals
+from weave_airflow.validation.stub_tables import PredictedSchema, StubTables
+
+_ENGINES = ("postgres", "sqlite", "duckdb")
+
+
+class AllocationCheck:
+    """`judge` returns if a statement compiles, and raises otherwise."""
+
+    def __init__(
+        self,
+        script: ReadScript,
+        session: SqlSession,
+        stubs: StubTables,
+        refusals: Refusals,
+        judge: Callable[[SourcedStatement], None],
+    ) -> None:
+        assert script.allocation is not None
+        self._read: ReadAllocation = script.allocation
+        self._script, self._session, self._dialect = script, session, script.database.dialect or ""
+        self._stubs, self._refusals, self._judge = stubs, refusals, judge
+        self._shapes: dict[Side, Shape] = {}
+        self._names: dict[Side, Name] = {}
+
+    def run(self) -> list[SqlError | Unverified]:
+        """It also tells the stand-ins what the result table will be."""
+        allocation = self._read.allocation
+        if not self._script.lost:
+            names = {side: read_name(name.sql, self._dialect) for side, name in self._read.names.items()}
+            self._names = {side: name for side, name in names.items() if name}
+        said: list[SqlError | Unverified] = [Unverified(arguments.EMPTY)]
+        if not arguments.is_unfinished(allocation):
+            said = list(self._everything())
+        if Side.RESULT in self._names:
+            self._stubs.set_prediction(self._names[Side.RESULT], self._result(said))
+        return said
+
+    def _result(self, said: list[SqlError | Unverified]) -> Shape | PredictedSchema:
+        allocation = self._read.allocation
+        knows_inputs = all(side in self._shapes and allocation.has(f"{side}_columns") for side in allocation.inputs)
+        if not (knows_inputs and allocation.has("append")) or any(isinstance(each, SqlError) for each in said):
+            return PredictedSchema.UNKNOWN
+        if allocation.append and Side.RESULT not in self._shapes:
+            return PredictedSchema.UNKNOWN  # another task may be the first to append
+        return (
+            self._shapes[Side.RESULT]
+            if allocation.append
+            else ColumnMapping(allocation, self._dialect, self._shapes).result()
+        )
+
+    def _everything(self) -> Iterator[SqlError | Unverified]:
+        allocation, link = self._read.allocation, self._script.link
+        sentences = [*self._read.broken, *arguments.argument_faults(allocation, self._dialect)]
+        sentences += arguments.overwrite_faults({s: self._session.resolve(n) for s, n in self._names.items()})
+        yield from (SqlError(ErrorKind.MEANING, sentence) for sentence in sentences)
+        yield from (Unverified(f"its {argument} {why}") for argument, why in allocation.unknown.items())
+        if self._script.lost:
+            yield self._script.lost
+        elif self._dialect not in _ENGINES:
+            yield Unverified(f'its connection "{link.conn_id}" is to none of the engines that an allocation runs on')
+        elif self._dialect == "duckdb":
+            yield Unverified("its tables' columns are in a DuckDB file, which only the task that writes it may open")
+        elif isinstance(link.compiler, Unverified):
+            yield replace(link.compiler, reason=link.compiler.reason.replace("its SQL", "its columns and filters"))
+        else:
+            yield from self._against_tables()
+
+    def _against_tables(self) -> Iterator[SqlError | Unverified]:
+        allocation = self._read.allocation
+        for side in self._read.names:
+            yield from self._guarded(self._look_at(side))
+        mapping = ColumnMapping(allocation, self._dialect, self._shapes)
+        yield from map(self._weigh, mapping.misfits())
+        if untyped := mapping.untyped():
+            yield Unverified(
+                f"no type is known for {quoted(untyped)}, so only a run can tell whether that holds numbers"
+            )
+        for side, query in self._read.filters.items():
+            if side in self._shapes:
+                yield from self._guarded(self._compile(side, query))
+
+    def _guarded(self, results: Iterator[SqlError | Unverified]) -> Iterator[SqlError | Unverified]:
+        try:
+            yield from results
+        except UnverifiedError as error:
+            yield error.unverified
+
+    def _look_at(self, side: Side) -> Iterator[SqlError | Unverified]:
+        table = self._read.allocation.tables[side]
+        shape = self._stubs.shape(self._names[side]) if side in self._names else PredictedSchema.UNKNOWN
+        if isinstance(shape, tuple):
+            self._shapes[side] = shape
+        elif side is Side.RESULT:
+            return  # it makes the table, or adds to what another task made
+        elif shape is not None:
+            yield Unverified(f'Weave could not work out what its {side} table "{table}" will be when it runs')
+        else:
+            name = self._names[side].name
+            refusal = Refusal(ErrorKind.TABLE, f"there is no {name}", name)
+            verdict = self._verdict(refusal, self._read.tables[side], f"its {side} table")
+            yield (
+                verdict
+                if isinstance(verdict, Unverified)
+                else replace(verdict, message=arguments.missing_table(side, table))
+            )
+
+    def _weigh(self, misfit: Misfit) -> SqlError | Unverified:
+        refusal = Refusal(ErrorKind.COLUMN, misfit.sentence, misfit.column)
+        verdict = self._verdict(refusal, self._read.tables[misfit.side], "its mapping")
+        return verdict if isinstance(verdict, Unverified) else replace(verdict, message=misfit.sentence)
+
+    def _compile(self, side: Side, query: Query) -> Iterator[SqlError | Unverified]:
+        try:
+            self._judge(self._said(query))
+        except CompileError as error:
+            verdict = self._verdict(error.refusal, query, f"its {side} filter")
+            if isinstance(verdict, SqlError):
+                verdict = replace(verdict, message=arguments.broken_filter(side, verdict.message))
+            yield verdict
+
+    def _verdict(self, refusal: Refusal, query: Query, what: str) -> SqlError | Unverified:
+        """What would excuse a SQL task's statement excuses an allocation too."""
+        verdict = self._refusals.verdict(CompileError(refusal, query.text), self._said(query), 0)
+        return (
+            Unverified(verdict.reason.replace("statement 0", what, 1)) if isinstance(verdict, Unverified) else verdict
+        )
+
+    def _said(self, query: Query) -> SourcedStatement:
+        statement = read_script(query.text, self._dialect)[0]
+        return SourcedStatement(statement, SqlText(query.template), query.approximate, self._script.params)

@@ -1,0 +1,72 @@
+"""Renders an allocation's arguments, and makes of each table and filter a query that stands for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from weave_airflow.lineage.templates import HIDDEN, Rendered, Unrendered
+from weave_airflow.model.allocation import Allocation, Side
+from weave_airflow.sql.conditions import filtered, not_a_condition
+from weave_airflow.sql.identifiers import TableName, parse_table
+from weave_airflow.sql.redacting import without_strings
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    # As the user wrote its parts.
+    template: str
+    # Values were left out or blank.
+    approximate: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ReadAllocation:
+    # An argument that could not be rendered has become unknown.
+    allocation: Allocation
+    # Sentences about templates that no run could render.
+    broken: tuple[str, ...]
+    names: Mapping[Side, TableName]
+    tables: Mapping[Side, Query]
+    filters: Mapping[Side, Query]
+
+
+def render_allocation(
+    saved: Allocation, dialect: str, render: Callable[[str], Rendered | Unrendered]
+) -> ReadAllocation:
+    unknown, broken, approximate = dict(saved.unknown), list[str](), set[str]()
+
+    def rendered(argument: str, template: str) -> str | None:
+        result = render(template)
+        if isinstance(result, Unrendered):
+            unknown[argument] = "cannot be rendered" if result.broken else f"cannot be rendered: {result.reason}"
+            broken.extend([f"Its {argument} cannot be rendered. {result.reason}"] * result.broken)
+            return None
+        is_filter = argument.endswith("filter")
+        if HIDDEN in (without_strings(result.text, dialect) if is_filter else result.text).lower():
+            unknown[argument] = "holds a secret, which Weave does not put in SQL"
+            return None
+        if result.has_blanks or HIDDEN in result.text.lower():
+            approximate.add(argument)
+            if not is_filter or not_a_condition(result.text, dialect):
+                unknown[argument] = "is known only at run time"
+                return None
+        return result.text
+
+    tables = {side: text for side, given in saved.tables.items() if (text := rendered(f"{side}_table", given))}
+    filters = {side: text for side, given in saved.filters.items() if (text := rendered(f"{side}_filter", given))}
+    sign_rule = rendered("sign_rule", saved.sign_rule) or "error"
+    names, of_tables, of_filters = {}, {}, {}
+    for side, text in tables.items():
+        with suppress(ValueError):  # validation says what is wrong with it
+            name = parse_table(text, dialect)
+            of_tables[side] = table = Query(f"SELECT 1 FROM {name.sql}", f"SELECT 1 FROM {saved.tables[side]}")
+            names[side] = name
+            if filters.get(side, "").strip() and not not_a_condition(filters[side], dialect):
+                query = f"SELECT 1 FROM {filtered(name, filters[side])}"
+                template = f"{table.template} WHERE ({saved.filters[side]})"
+                of_filters[side] = Query(query, template, f"{side}_filter" in approximate)
+    allocation = replace(saved, tables=tables, filters=filters, sign_rule=sign_rule, unknown=unknown)
+    return ReadAllocation(allocation, tuple(broken), names, of_tables, of_filters)

@@ -1,1 +1,0 @@
-"""Computations that rules share."""

@@ -1,1 +1,0 @@
-"""Reads Airflow's metadata database into the model."""

@@ -1,0 +1,1 @@
+"""Weave's tables in Airflow's metadata database, and their migrations."""

@@ -1,0 +1,187 @@
+"""The tables as they are now. A change here needs a migration, and a new REVISION."""
+
+from airflow.models.base import StringID
+from airflow.utils.sqlalchemy import UtcDateTime
+from sqlalchemy import JSON, Boolean, Column, Index, Integer, MetaData, String, Table, Text
+from sqlalchemy.dialects import mysql
+
+REVISION = "0002"
+VERSION_TABLE = "alembic_version_weave"
+MAX_USER_NAME = 512
+# On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
+LongText = Text().with_variant(mysql.LONGTEXT(), "mysql")
+UserName = String(MAX_USER_NAME).with_variant(String(MAX_USER_NAME, collation="utf8mb4_bin"), "mysql")
+
+metadata = MetaData()
+
+# One row. Writers update it to take turns.
+state = Table(
+    "weave_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("installed_at", UtcDateTime, nullable=False),
+    # Seals what a scan puts in XCom. Null until the first scan.
+    Column("seal_key", String(64)),
+)
+
+outcome = Table(
+    "weave_outcome",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("family", String(32), primary_key=True),
+    Column("as_of", UtcDateTime, nullable=False),
+    Column("failed", Boolean, nullable=False),
+    Column("task_ids", JSON, nullable=False),
+    Column("covered", JSON, nullable=False),
+    Column("unchecked", JSON, nullable=False),
+    # Of all that it says but its date. A scan that says the same changes only dates.
+    Column("digest", String(32), nullable=False),
+)
+
+finding = Table(
+    "weave_finding",
+    metadata,
+    Column("id", String(16), primary_key=True),
+    Column("dag_id", StringID(), nullable=False, index=True),
+    Column("task_id", StringID()),
+    Column("family", String(32), nullable=False),
+    Column("rule", String(64), nullable=False),
+    Column("answer", String(16), nullable=False),
+    Column("confidence", String(8), nullable=False),
+    Column("interrupted", Boolean, nullable=False),
+    Column("text", LongText, nullable=False),
+    Column("evidence", JSON, nullable=False),
+    Column("first_seen", UtcDateTime, nullable=False),
+    Column("last_seen", UtcDateTime, nullable=False),
+    Column("resolved_at", UtcDateTime, index=True),
+    # The place of its kind in a list: high-confidence problems, low-confidence ones, unchecked. Null once resolved.
+    Column("tier", Integer),
+    Index("ix_weave_finding_listed", "tier", "dag_id", "rule"),
+)
+
+snooze = Table(
+    "weave_snooze",
+    metadata,
+    Column("gist", String(16), key="snooze_key", primary_key=True),
+    Column("dag_id", StringID(), nullable=False, index=True),
+    Column("task_id", StringID()),
+    Column("family", String(32), nullable=False),
+    Column("rule", String(64), nullable=False),
+    Column("user_name", UserName, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("until", UtcDateTime, nullable=False),
+)
+
+# No foreign key: a finding such as "its scan is overdue" is made as the report is read, and can be marked too.
+read_mark = Table(
+    "weave_read_mark",
+    metadata,
+    Column("user_name", UserName, primary_key=True),
+    Column("finding_id", String(16), primary_key=True, index=True),
+    Column("read_at", UtcDateTime, nullable=False),
+)
+
+# A message holds no text. It is put into words when it is fetched, from what its reader may see at that time.
+message = Table(
+    "weave_message",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("user_name", UserName, nullable=False, index=True),
+    Column("kind", String(16), nullable=False),
+    Column("dag_id", StringID()),
+    Column("run_id", StringID()),
+    Column("finding_ids", JSON, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# The run ends that have been evaluated, so that each is evaluated once.
+run_end = Table(
+    "weave_run_end",
+    metadata,
+    Column("id", String(16), primary_key=True),
+    Column("ended_at", UtcDateTime, nullable=False, index=True),
+)
+
+# The three texts are JSON of the values in model/measurement.py, so those may only gain fields that have defaults.
+measurement = Table(
+    "weave_measurement",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("run_id", StringID(), primary_key=True),
+    Column("task_id", StringID(), primary_key=True),
+    Column("map_index", Integer, primary_key=True, autoincrement=False),
+    Column("task_instance_id", String(36), nullable=False),
+    Column("taken_at", UtcDateTime, nullable=False, index=True),
+    Column("counts", LongText, nullable=False),
+    Column("sketches", LongText),
+    Column("observed", LongText),
+)
+
+table_use = Table(
+    "weave_table_use",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("task_id", StringID(), primary_key=True),
+    Column("table_id", String(16), primary_key=True, index=True),
+    Column("writes", Boolean, primary_key=True),
+)
+
+schedule = Table(
+    "weave_schedule",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("seen", JSON, nullable=False),
+)
+
+# JSON that only the code which wrote it reads, so its shape needs no migration.
+parse = Table(
+    "weave_parse",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("parsed", LongText, nullable=False),
+)
+
+# What each channel has been told is wrong. The DAG is null where it is the scheduler or the scans.
+incident = Table(
+    "weave_incident",
+    metadata,
+    Column("channel", StringID(length=64), primary_key=True),
+    Column("id", String(16), primary_key=True),
+    Column("rule", String(64), nullable=False),
+    Column("dag_id", StringID(), index=True),
+    Column("task_id", StringID()),
+    Column("column_name", Text),
+    Column("opened_at", UtcDateTime, nullable=False),
+    # The key of the snooze that has kept it from being told. Null once it has been.
+    Column("snoozed_as", String(16)),
+    Column("unsure_since", UtcDateTime),
+)
+
+# The outbox. A row is deleted once its channel has accepted it.
+alert = Table(
+    "weave_alert",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("channel", StringID(length=64), nullable=False, index=True),
+    Column("incident", String(16), nullable=False),
+    Column("rule", String(64), nullable=False),
+    Column("dag_id", StringID(), index=True),
+    Column("task_id", StringID()),
+    Column("column_name", Text),
+    Column("state", String(16), nullable=False),
+    Column("message", LongText, nullable=False),
+    Column("created_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# Nothing is sent to a channel before `not_before`: it is being sent to under `claim`, or is resting, or has failed.
+channel = Table(
+    "weave_channel",
+    metadata,
+    Column("name", StringID(length=64), primary_key=True),
+    Column("not_before", UtcDateTime, nullable=False),
+    Column("claim", String(32)),
+    Column("failures", Integer, nullable=False),
+    Column("error", Text),
+)

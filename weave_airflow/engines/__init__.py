@@ -1,0 +1,1 @@
+"""One folder for each kind of database, behind `Engine` and the registry."""

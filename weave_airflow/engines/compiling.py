@@ -1,0 +1,49 @@
+"""What Weave asks of a database."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from weave_airflow.model.analysis import ErrorKind
+from weave_airflow.model.tables import Database
+from weave_airflow.sql.probes import Column
+
+CONNECT_SECONDS = 5
+STATEMENT_SECONDS = 10
+LOCK_SECONDS = 1
+
+
+class UnavailableError(Exception):
+    """The database cannot be asked. The text ends the sentence "its database …", and holds no credential."""
+
+
+class LockedError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    kind: ErrorKind
+    message: str
+    # The missing column or table, without its qualifier.
+    name: str | None = None
+    position: int | None = None
+    # A primary key on its table would fix it.
+    wants_key: bool = False
+
+
+class Compiler(Protocol):
+    def describe(self, database: Database) -> Database:
+        """With what only the server knows: its search path, how it compares names, and who it is."""
+
+    def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
+        """Has the server compile one statement, and not run it."""
+
+    def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
+        """The columns that a query would give, without running it. None if it does not compile."""
+
+    def catalogue_rows(self, query: str) -> list[list[str]] | None:
+        """Runs one of Weave's own queries of the catalogue. NULL is empty text. None if the server refuses it."""
+
+    def close(self) -> None: ...

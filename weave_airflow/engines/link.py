@@ -1,0 +1,98 @@
+"""One connection's database, for the length of a check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from weave_airflow.engines.catalogue import Catalogue
+from weave_airflow.engines.compiling import Compiler, LockedError, Refusal, UnavailableError
+from weave_airflow.model.analysis import Unverified
+from weave_airflow.model.tables import Database, Table
+from weave_airflow.sql.probes import Column
+
+T = TypeVar("T")
+
+# A table that stays locked would otherwise cost a wait for each statement that names it.
+_MOST_LOCK_WAITS = 10
+
+
+class UnverifiedError(Exception):
+    def __init__(self, unverified: Unverified) -> None:
+        self.unverified = unverified
+
+
+@dataclass
+class Link:
+    """A database, and either a way to ask it or the reason why there is none."""
+
+    conn_id: str | None
+    database: Database
+    compiler: Compiler | Unverified
+    # It could be asked at other times.
+    is_away: bool = False
+    _no_catalogue: bool = False
+    _lock_waits: int = 0
+    _tables: dict[Table, tuple[Column, ...] | None] = field(default_factory=dict)
+
+    def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
+        return self._ask(lambda compiler: compiler.prepare(sql, search_path))
+
+    def columns(self, query: str, search_path: tuple[str, ...]) -> tuple[Column, ...] | None:
+        return self._ask(lambda compiler: compiler.columns(query, search_path))
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.database, self._catalogue_rows)
+
+    def _catalogue_rows(self, query: str) -> list[list[str]]:
+        if self._no_catalogue or (rows := self._ask(lambda compiler: compiler.catalogue_rows(query))) is None:
+            self._no_catalogue = True
+            raise UnverifiedError(Unverified(f'the catalogue of "{self.conn_id}" could not be read'))
+        return rows
+
+    def quoted(self, name: str) -> str:
+        # SQLite reads a double-quoted name that it cannot find as a string.
+        mark = '"' if self.database.dialect == "postgres" else "`"
+        return mark + name.replace(mark, mark * 2) + mark
+
+    def columns_of(self, table: Table) -> tuple[Column, ...] | None:
+        """None if the database has no such table."""
+        if table not in self._tables:
+            name = ".".join(self.quoted(part) for part in (table.schema, table.name) if part)
+            self._tables[table] = self.columns(f"SELECT * FROM {name}", ())
+        return self._tables[table]
+
+    def exists(self, table: Table) -> bool | None:
+        try:
+            return self.columns_of(table) is not None if table.name else self.catalogue.has_schema(table.schema)
+        except UnverifiedError:
+            return None
+
+    def close(self) -> None:
+        if not isinstance(self.compiler, Unverified):
+            with suppress(Exception):
+                self.compiler.close()
+
+    def _ask(self, question: Callable[[Compiler], T]) -> T:
+        if isinstance(self.compiler, Unverified):
+            raise UnverifiedError(self.compiler)
+        try:
+            return question(self.compiler)
+        except LockedError:
+            unverified = Unverified(f'a table on "{self.conn_id}" was locked', interrupted=True)
+            self._lock_waits += 1
+            give_up = self._lock_waits >= _MOST_LOCK_WAITS
+        except UnavailableError as error:
+            unverified, give_up = unavailable(self.conn_id, error), True
+        if give_up:
+            self.close()
+            self.compiler, self.is_away = unverified, True
+        raise UnverifiedError(unverified)
+
+
+def unavailable(conn_id: str | None, error: UnavailableError) -> Unverified:
+    return Unverified(f'the database of "{conn_id}" {error}', interrupted=True)

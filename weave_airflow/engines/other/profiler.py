@@ -1,0 +1,131 @@
+"""Counts on any engine that has a common-sql hook, with SQL that they all accept."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from airflow.providers.common.sql.hooks.sql import DbApiHook
+from sqlglot import exp
+
+from weave_airflow.engines.profiling import Budget, UnmeasuredError
+from weave_airflow.model.measurement import Counts, Spread
+from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.gauges.counting import count
+from weave_airflow.warehouse.gauges.engine import MISSING, Field, reasons_only
+
+T = TypeVar("T")
+
+NO_SKETCHES = "is on an engine where Weave only counts"
+
+
+class PortableProfiler:
+    def __init__(self, hook: DbApiHook, dialect: str | None) -> None:
+        self._hook = hook
+        self._dialect = dialect
+
+    def before(self, table: Table, budget: Budget) -> Spread:
+        rows = self._ask(budget, lambda session: session.rows(table))
+        return Spread(rows, incomplete_reason=NO_SKETCHES if rows else None)
+
+    def after(self, table: Table, budget: Budget) -> tuple[Counts, Spread]:
+        counts = self._ask(budget, lambda session: session.counts(table))
+        return counts, Spread(counts.rows, incomplete_reason=NO_SKETCHES)
+
+    def close(self) -> None:
+        pass
+
+    def _ask(self, budget: Budget, question: Callable[[_Session], T]) -> T:
+        budget.left()
+        with reasons_only():
+            # A hook looks up Airflow connections as it connects, which only the task's own thread may do.
+            session = _Session(self._hook.get_conn(), self._dialect, budget)
+            try:
+                return budget.run(lambda: session.answer(question))
+            except UnmeasuredError:
+                # A driver may wait here for the query that was left behind.
+                stopping = threading.Thread(target=session.stop, daemon=True)
+                stopping.start()
+                stopping.join(1)
+                raise
+
+
+class _Session:
+    def __init__(self, connection: Any, dialect: str | None, budget: Budget) -> None:
+        self._connection = connection
+        self._dialect = dialect
+        self._budget = budget
+        self._running: Any = None
+        self._ending = threading.Lock()
+
+    def rows(self, table: Table) -> int:
+        return 0 if self._fields(table) is None else count(self._name(table), (), self._run).rows
+
+    def counts(self, table: Table) -> Counts:
+        fields = self._fields(table)
+        if fields is None:
+            raise UnmeasuredError(MISSING)
+        return count(self._name(table), fields, self._run)
+
+    def answer(self, question: Callable[[_Session], T]) -> T:
+        """The thread that uses the connection closes it. From another, its socket could be reused under a query."""
+        try:
+            return question(self)
+        finally:
+            with self._ending, suppress(Exception):
+                self._connection.close()
+
+    def stop(self) -> None:
+        """The standard has no way to stop a query, but most drivers have one under this name."""
+        with self._ending:
+            for holder in (self._running, self._connection) if self._running is not None else ():
+                with suppress(Exception):
+                    holder.cancel()
+
+    def _fields(self, table: Table) -> list[Field] | None:
+        try:
+            columns = self._execute(f"SELECT * FROM {self._name(table)} WHERE 1 = 0")[0]
+        except Exception:
+            if self._is_missing(table):
+                return None
+            raise
+        return [Field(column[0], self._quoted(column[0]), _type(column), decimal=False) for column in columns]
+
+    def _is_missing(self, table: Table) -> bool:
+        """Drivers share no error for it, so the standard catalogue is asked, where there is one."""
+        with suppress(Exception):
+            self._connection.rollback()
+        names = {"table_schema": table.schema, "table_name": table.name}
+        tests = [f"{key} = {exp.Literal.string(name).sql(self._dialect)}" for key, name in names.items() if name]
+        catalog = f"{self._quoted(table.catalog)}." if table.catalog else ""
+        with suppress(Exception):
+            return not self._run(f"SELECT 1 FROM {catalog}information_schema.tables WHERE {' AND '.join(tests)}")
+        return False
+
+    def _run(self, query: str) -> Sequence[Sequence[Any]]:
+        return self._execute(query)[1]
+
+    def _execute(self, query: str) -> tuple[Sequence[Any], Sequence[Sequence[Any]]]:
+        self._budget.left()
+        cursor = self._running = self._connection.cursor()
+        try:
+            cursor.execute(query)
+            rows = cursor.fetchall()
+            return cursor.description, rows
+        finally:
+            self._running = None
+
+    def _name(self, table: Table) -> str:
+        return ".".join(self._quoted(part) for part in (table.catalog, table.schema, table.name) if part)
+
+    def _quoted(self, name: str) -> str:
+        return exp.to_identifier(name, quoted=True).sql(self._dialect)
+
+
+def _type(column: Any) -> str:
+    """The standard leaves it to the driver: a name, a number, a class, or an object with a name."""
+    code = column[1]
+    name = getattr(column, "type_display", None) or getattr(code, "name", None) or getattr(code, "__name__", None)
+    return str(name or ("" if code is None else code))

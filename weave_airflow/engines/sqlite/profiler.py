@@ -1,0 +1,115 @@
+"""Measures SQLite tables, in a file opened read-only."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from weave_airflow.engines.compiling import UnavailableError
+from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
+from weave_airflow.engines.sqlite.compiler import Sqlite
+from weave_airflow.model.binning import Quantiles, ranks
+from weave_airflow.model.tables import Table
+from weave_airflow.warehouse.gauges.engine import FINITE, LOCKED, NOT_A_TABLE, Field, TableSchema, quoted
+
+_REASONS = {sqlite3.SQLITE_BUSY: LOCKED, sqlite3.SQLITE_LOCKED: LOCKED, sqlite3.SQLITE_INTERRUPT: OUT_OF_TIME}
+_STEPS_BETWEEN_LOOKS = 20_000
+_PRIME = 2**31 - 1
+
+
+class SqliteEngine(Sqlite):
+    cells_per_second = 3e8
+
+    def __init__(self, path: Path) -> None:
+        try:
+            super().__init__(path)
+        except UnavailableError as error:
+            raise UnmeasuredError(LOCKED if "locked" in str(error) else "is in a file that could not be read") from None
+        # It guards against a task's own SQL, and none of that is run here.
+        self._connection.set_authorizer(None)
+
+    def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
+        if table.schema.lower() not in ("", "main"):
+            raise UnmeasuredError("is in an attached database")
+        query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE AND type IN ('table', 'view')"
+        kinds = self.rows(query, budget, table.name)
+        if not kinds:
+            return None
+        if kinds != [("table",)]:
+            raise UnmeasuredError(NOT_A_TABLE)
+        columns = self.rows("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", budget, table.name)
+        fields = tuple(Field(name, quoted(name), kind, _decimal(name, kind)) for name, kind in columns)
+        return TableSchema(quoted("main", table.name), fields, self._estimate(table, budget))
+
+    def quantiles(
+        self, described: TableSchema, fields: Sequence[Field], share: float, points: int, budget: Budget
+    ) -> dict[str, Quantiles]:
+        # The sample is in the temporary database, which is memory, so the file is scanned and locked once.
+        self.rows("DROP TABLE IF EXISTS temp.sample", budget)
+        self.rows(f"CREATE TEMP TABLE sample AS {self._sample(described, fields, share, budget)}", budget)
+        sketches = {}
+        for place, field in enumerate(fields):
+            values = f"SELECT c{place} AS v FROM temp.sample WHERE c{place} {FINITE}"
+            [(count,)] = self.rows(f"SELECT count(*) FROM ({values})", budget)
+            if count:
+                wanted = ranks(count, points)
+                ranked = f"SELECT row_number() OVER (ORDER BY v) AS r, v FROM ({values})"
+                found = dict(self.rows(f"SELECT * FROM ({ranked}) WHERE r IN ({','.join(map(str, wanted))})", budget))
+                sketches[field.name] = Quantiles(count, tuple(float(found[rank]) for rank in wanted))
+        return sketches
+
+    def rows(self, query: str, budget: Budget, *parameters: str) -> list[Any]:
+        deadline = time.monotonic() + budget.left()
+        self._connection.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_LOOKS)
+        try:
+            return self._connection.execute(query, parameters).fetchall()
+        except sqlite3.Error as error:
+            reason = _REASONS.get(error.sqlite_errorcode & 0xFF, f"could not be measured ({error.sqlite_errorname})")
+            raise UnmeasuredError(reason) from None
+
+    def _estimate(self, table: Table, budget: Budget) -> float:
+        """ANALYZE's count outlives the rows, so it is held to what the file has room for."""
+        if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'sqlite_stat1'", budget):
+            return 0
+        query = (
+            "SELECT min(max(CAST(stat AS integer)), (page_count - freelist_count) * page_size / 6) "
+            "FROM sqlite_stat1, pragma_page_count, pragma_freelist_count, pragma_page_size WHERE tbl = ? COLLATE NOCASE"
+        )
+        return float(self.rows(query, budget, table.name)[0][0] or 0)
+
+    def _sample(self, described: TableSchema, fields: Sequence[Field], share: float, budget: Budget) -> str:
+        columns = ", ".join(f"{field.sql} AS c{place}" for place, field in enumerate(fields))
+        filled = " OR ".join(f"{field.sql} IS NOT NULL" for field in fields)
+        if share == 1:
+            return f"SELECT {columns} FROM {described.sql} WHERE {filled}"
+        # SQLite has no seeded random numbers. Squaring keeps the picks out of step with periodic data.
+        scrambled = f"((n % {_PRIME} * 1103515245 + 12345) % {_PRIME})"
+        numbered = f"SELECT {self._row_number(described, budget)} AS n, {columns} FROM {described.sql} WHERE {filled}"
+        return f"SELECT * FROM ({numbered}) WHERE {scrambled} * {scrambled} % {_PRIME} < {round(share * _PRIME)}"
+
+    def _row_number(self, described: TableSchema, budget: Budget) -> str:
+        """The row id is several times faster, where the table has one."""
+        if all(field.name.lower() != "_rowid_" for field in described.fields):
+            try:
+                [(first,)] = self.rows(f"SELECT min(_rowid_) FROM {described.sql}", budget)
+                return f"_rowid_ - ({first or 0})"
+            except UnmeasuredError as error:
+                if str(error) in _REASONS.values():
+                    raise
+        return "row_number() OVER ()"
+
+
+def _decimal(name: str, declared: str) -> bool | str:
+    """In the order of SQLite's own rules of affinity."""
+    kind = declared.upper()
+    if re.search("INT|CHAR|CLOB|TEXT|BLOB", kind):
+        return False
+    if re.search("REAL|FLOA|DOUB", kind):
+        return True
+    if exact := re.fullmatch(r"(?:NUMERIC|DECIMAL)\s*(\(\s*\d+\s*(?:,\s*(\d+)\s*)?\))?", kind):
+        return not exact[1] or int(exact[2] or 0) > 0
+    return f"max(typeof({quoted(name)}) = 'real')"

@@ -1,0 +1,1 @@
+"""Stores findings, and shows them to each reader."""

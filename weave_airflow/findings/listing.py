@@ -1,0 +1,133 @@
+"""The report a page at a time. Stored findings are counted and paged by the database, and never all read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata.dags import descriptions_of, tags_of
+from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.findings.report.model import Report, Tally
+from weave_airflow.findings.report.sentences import title
+from weave_airflow.findings.reports import NotFoundError, Reader, for_reader, narrowed, outline
+from weave_airflow.findings.store import findings, pages, read_state
+from weave_airflow.findings.store.pages import FindingFilter
+from weave_airflow.model.finding import Answer, Finding, Tier
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.settings import settings
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    search: str = ""
+    answer: Answer | None = None
+    family: str | None = None
+    rule: str | None = None
+    dag_id: str | None = None
+    tag: str | None = None
+    unread: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class FindingPage:
+    total: int
+    findings: tuple[Finding, ...]
+    read: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class DagRow:
+    dag_id: str
+    tally: Tally
+    high: int
+    low: int
+    tags: tuple[str, ...]
+    description: str | None = None
+
+
+def summary(session: Session, dag_ids: Collection[str]) -> Report:
+    """A report that counts every problem, and lists none."""
+    report = outline(session, dag_ids)
+    stored = pages.count(session, FindingFilter(dag_ids, (Tier.HIGH, Tier.LOW)))
+    folded = 0 if Tier.LOW in _listed_tiers() else stored[Tier.LOW]
+    return replace(report, problems=report.problems + stored.total(), folded=folded, findings=())
+
+
+def dag_page(session: Session, reader: Reader, query: Query, offset: int, limit: int) -> tuple[int, list[DagRow]]:
+    """Worst first."""
+    chosen = _chosen(session, reader.dag_ids(session), query)
+    dag_ids = [dag_id for dag_id in chosen if query.search.strip().lower() in dag_id.lower()]
+    problems, tags = pages.problems_by_dag(session, dag_ids), tags_of(session, dag_ids)
+    rows = [
+        DagRow(dag_id, tally, problems[dag_id, Tier.HIGH], problems[dag_id, Tier.LOW], tuple(tags[dag_id]))
+        for dag_id, tally in outline(session, dag_ids).by_dag.items()
+    ]
+    rows.sort(key=lambda row: (-row.high, -row.low, not row.tally.unchecked, row.dag_id))
+    shown = rows[offset : offset + limit]
+    descriptions = descriptions_of(session, [row.dag_id for row in shown])
+    return len(rows), [replace(row, description=descriptions.get(row.dag_id)) for row in shown]
+
+
+def finding_page(session: Session, reader: Reader, query: Query, offset: int, limit: int) -> FindingPage:
+    """Within each tier, what is made as the report is read comes before what is stored."""
+    assert reader.name is not None
+    visible = reader.dag_ids(session)
+    wanted = _filter(_chosen(session, visible, query), query, reader.name)
+    made = [finding for finding in outline(session, wanted.dag_ids).findings if _passes(finding, wanted)]
+    if query.unread:
+        read = read_state.of_user(session, reader.name)
+        made = [finding for finding in made if finding.id not in read]
+    stored = pages.count(session, wanted)
+    shown: list[Finding] = []
+    for tier in sorted(wanted.tiers):
+        its = [finding for finding in made if finding.tier is tier]
+        shown += its[offset : offset + limit - len(shown)]
+        offset = max(offset - len(its), 0)
+        if offset < stored[tier] and len(shown) < limit:
+            shown += pages.page(session, replace(wanted, tiers=(tier,)), offset, limit - len(shown))
+        offset = max(offset - stored[tier], 0)
+    read = read_state.of_user(session, reader.name, among=[finding.id for finding in shown])
+    return FindingPage(len(made) + stored.total(), for_reader(session, shown, visible), read)
+
+
+def one_finding(session: Session, reader: Reader, finding_id: str) -> tuple[Finding, bool]:
+    """And whether it is still open: a shared link may outlive it."""
+    visible = reader.dag_ids(session)
+    stored = findings.by_ids(session, [finding_id]).get(finding_id)
+    if stored is None or stored.rule == "config.import":
+        for made in outline(session, visible).findings:
+            if made.id == finding_id:
+                return for_reader(session, [made], visible)[0], True
+    if stored is None or stored.dag_id not in visible:
+        raise NotFoundError(f'No finding has the id "{finding_id}".')
+    return for_reader(session, [stored], visible)[0], findings.is_open(session, finding_id)
+
+
+def _listed_tiers() -> list[Tier]:
+    return [tier for tier in Tier if tier is not Tier.LOW or settings().min_confidence is Confidence.LOW]
+
+
+def _chosen(session: Session, visible: list[str], query: Query) -> list[str]:
+    dag_ids = narrowed(visible, query.dag_id)
+    if query.tag is None:
+        return dag_ids
+    return [dag_id for dag_id, tags in tags_of(session, dag_ids).items() if query.tag in tags]
+
+
+def _filter(dag_ids: list[str], query: Query, user: str) -> FindingFilter:
+    rules = None if query.family is None else {rule.id for rule in FAMILIES[query.family].rules}
+    if query.rule is not None:
+        rules = {query.rule} if rules is None else rules & {query.rule}
+    tiers = [tier for tier in _listed_tiers() if query.answer in (None, tier.answer)]
+    words = tuple((word, [id_ for id_ in RULES if word in title(id_).lower()]) for word in query.search.lower().split())
+    return FindingFilter(dag_ids, tiers, rules, user if query.unread else None, words)
+
+
+def _passes(finding: Finding, wanted: FindingFilter) -> bool:
+    if finding.tier not in wanted.tiers or (wanted.rules is not None and finding.rule not in wanted.rules):
+        return False
+    said = (finding.dag_id, finding.task_id or "", finding.rule, finding.text, *finding.evidence.get("dag_ids", ()))
+    text = " ".join((*said, finding.evidence.get("file", ""))).lower()
+    return all(word in text or finding.rule in titled for word, titled in wanted.words)

@@ -1,0 +1,131 @@
+"""What Weave's page in Airflow's UI asks for. These routes are not public."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Annotated, Any, Literal
+
+from airflow.api_fastapi.core_api.security import GetUserDep
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, Field, field_validator
+
+from weave_airflow.airflow_io.access import FINDING_ID, Db, Editable, MayScan, SignedIn
+from weave_airflow.airflow_io.metadata.dags import scan_is_running, tags_of, why_no_scan
+from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.findings import listing
+from weave_airflow.findings.report.document import as_document, finding_document
+from weave_airflow.findings.report.sentences import no_rule_line
+from weave_airflow.findings.reports import narrowed
+from weave_airflow.findings.store import read_state
+from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
+from weave_airflow.model.keys import SCAN_DAG_ID
+
+router = APIRouter()
+# PostgreSQL refuses a NUL in a text.
+Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
+
+
+class Filters(BaseModel):
+    search: Text = ""
+    answer: Answer | None = None
+    family: str | None = None
+    rule: Text | None = None
+    dag_id: Annotated[str, Field(max_length=2000)] | None = None
+    tag: Text | None = None
+    unread: bool = False
+    offset: int = Field(0, ge=0, le=10**9)
+    limit: int = Field(25, ge=1, le=200)
+
+    @field_validator("family")
+    @classmethod
+    def _is_a_family(cls, name: str | None) -> str | None:
+        if name is not None and name not in FAMILIES:
+            raise ValueError(f"the families are {', '.join(FAMILIES)}")
+        return name
+
+    def query(self) -> listing.Query:
+        return listing.Query(**self.model_dump(exclude={"offset", "limit"}))
+
+
+@router.get("/{name}.js")
+def bundle(user: GetUserDep, name: Literal["weave"]) -> Response:
+    """It needs no tables, so that the page itself can say when they are missing."""
+    script = files("weave_airflow").joinpath("static", f"{name}.js").read_bytes()
+    # The plugin puts the bundle's hash in the address.
+    return Response(script, media_type="text/javascript", headers={"Cache-Control": "private, max-age=86400"})
+
+
+@router.get("/summary")
+def summary(may_scan: MayScan, reader: SignedIn, session: Db, dag_id: str | None = None) -> dict[str, Any]:
+    visible = reader.dag_ids(session)
+    report = listing.summary(session, narrowed(visible, dag_id))
+    why_not = why_no_scan(session) if may_scan else "Only someone who may trigger Weave's own DAG can start a scan."
+    return as_document(report) | {
+        "no_rule_line": no_rule_line(report),
+        "scan": {"running": SCAN_DAG_ID in visible and scan_is_running(session), "why_not": why_not},
+        "families": list(FAMILIES),
+        "dag_ids": sorted(each for each in visible if not each.startswith(FILE_PREFIX)),
+        "tags": sorted({tag for tags in tags_of(session, visible).values() for tag in tags}),
+    }
+
+
+@router.get("/dags")
+def dags(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+    total, rows = listing.dag_page(session, reader, filters.query(), filters.offset, filters.limit)
+    return {"total": total, "dags": [_dag_document(row) for row in rows]}
+
+
+@router.get("/findings")
+def findings(editable: Editable, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+    page = listing.finding_page(session, reader, filters.query(), filters.offset, filters.limit)
+    return {"total": page.total, "findings": [_finding_document(each, page.read, editable) for each in page.findings]}
+
+
+@router.get("/findings/{finding_id}")
+def finding(
+    editable: Editable, reader: SignedIn, session: Db, finding_id: Annotated[str, Path(pattern=FINDING_ID)]
+) -> dict[str, Any]:
+    assert reader.name is not None
+    found, is_open = listing.one_finding(session, reader, finding_id)
+    rule = RULES.get(found.rule)
+    return _finding_document(found, read_state.of_user(session, reader.name, among=[found.id]), editable) | {
+        "open": is_open,
+        "about": rule and {"checks": rule.checks, "leaves_out": rule.leaves_out, "advice": rule.advice},
+    }
+
+
+def _dag_document(row: listing.DagRow) -> dict[str, Any]:
+    return {
+        "dag_id": row.dag_id,
+        "file": _file(row.dag_id),
+        "description": row.description,
+        "tags": row.tags,
+        "state": _state(row),
+        "problems": row.high + row.low,
+        "low_confidence": row.low,
+        "summary": asdict(row.tally) | {"total": row.tally.total},
+    }
+
+
+def _state(row: listing.DagRow) -> str:
+    if row.high or row.low:
+        return "problem"
+    if row.tally.unchecked:
+        return "unchecked"
+    return "checked" if row.tally.checked else "no_rule"
+
+
+def _file(dag_id: str) -> str | None:
+    return dag_id.removeprefix(FILE_PREFIX) if dag_id.startswith(FILE_PREFIX) else None
+
+
+def _finding_document(found: Finding, read: Collection[str], editable: Collection[str]) -> dict[str, Any]:
+    may_snooze = found.answer is Answer.PROBLEM and found.dag_id in editable
+    return finding_document(found) | {
+        "text": found.text,
+        "file": _file(found.dag_id),
+        "read": found.id in read,
+        "may_snooze": may_snooze,
+    }

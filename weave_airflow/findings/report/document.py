@@ -1,0 +1,58 @@
+"""A report as the public JSON document."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+from weave_airflow.findings.report.model import Report
+from weave_airflow.findings.report.sentences import headline, sentence, title
+from weave_airflow.model.finding import FILE_PREFIX, Finding
+
+FORMAT = 1
+
+
+def as_document(report: Report) -> dict[str, Any]:
+    tally = report.dags + report.tasks
+    return {
+        "format": FORMAT,
+        "project": report.project,
+        "generated_at": timestamp(report.generated_at),
+        "scanned_at": timestamp(report.scanned_at),
+        "headline": headline(report),
+        "notices": list(report.notices),
+        "summary": {
+            "total": tally.total,
+            "checked": tally.checked,
+            "unchecked": tally.unchecked,
+            "no_rule": tally.no_rule,
+            "problems": report.problems,
+        },
+        "folded": report.folded,
+        "findings": [
+            finding_document(finding) | ({} if report.read is None else {"read": finding.id in report.read})
+            for finding in report.findings
+        ],
+    }
+
+
+def finding_document(finding: Finding) -> dict[str, Any]:
+    snooze = finding.snooze
+    return {
+        "id": finding.id,
+        "answer": finding.answer.value,
+        "rule": finding.rule,
+        "title": title(finding.rule),
+        "dag_id": None if finding.dag_id.startswith(FILE_PREFIX) else finding.dag_id,
+        "task_id": finding.task_id,
+        "message": sentence(finding),
+        "confidence": finding.confidence.value,
+        "evidence": dict(finding.evidence),
+        "first_seen": timestamp(finding.first_seen),
+        "last_seen": timestamp(finding.last_seen),
+        "snooze": snooze and {"by": snooze.by, "reason": snooze.reason, "until": timestamp(snooze.until)},
+    }
+
+
+def timestamp(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ") if time else None

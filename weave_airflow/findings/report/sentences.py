@@ -1,0 +1,70 @@
+"""The sentences of a report, shared by its text and JSON forms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from weave_airflow.checks.catalogue import RULES
+from weave_airflow.findings.report.model import Report
+from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
+from weave_airflow.model.wording import count, listed, quoted
+
+
+def headline(report: Report) -> str:
+    tally = report.dags + report.tasks
+    if not tally.total:
+        return f'Weave fully checked 0 of 0 tasks and DAGs in "{report.project}": it found none to check.'
+    whole = "1 DAG" if tally.total == 1 else f"{tally.total:,} tasks and DAGs"
+    found = count(report.problems, "problem") if report.problems else "no problems"
+    text = (
+        f'Weave fully checked {tally.checked:,} of the {whole} in "{report.project}", '
+        f"and found {found} in the parts it could judge."
+    )
+    if tally.unchecked:
+        text += f" {tally.unchecked:,}{' more' if tally.checked else ''} it hasn't fully checked."
+    return text
+
+
+def no_rule_line(report: Report) -> str | None:
+    tasks, dags = report.tasks.no_rule, report.dags.no_rule
+    kinds = [count(number, noun) for number, noun in ((tasks, "task"), (dags, "DAG")) if number]
+    if not kinds:
+        return None
+    they = "it has" if tasks + dags == 1 else "they have"
+    return f"Weave has no rule for {listed(kinds)} it looked at, so {they} not been judged either way."
+
+
+def title(rule_id: str) -> str:
+    return RULES[rule_id].title if rule_id in RULES else rule_id
+
+
+def sentence(finding: Finding) -> str:
+    if finding.answer is Answer.PROBLEM:
+        return f"Weave noticed {_subject(finding)}: {finding.text}{_downstream(finding)}"
+    return unchecked_sentence([finding])
+
+
+def _downstream(finding: Finding) -> str:
+    readers = [f"{reader['dag_id']}/{reader['task_id']}" for reader in finding.evidence.get("downstream", ())]
+    if not readers:
+        return ""
+    what = "that table" if "table_id" in finding.evidence else "what it should have written"
+    return f" Downstream, {quoted(readers)} {'reads' if len(readers) == 1 else 'read'} {what}."
+
+
+def unchecked_sentence(findings: Sequence[Finding]) -> str:
+    """One sentence for the rules that left one subject unchecked for one reason."""
+    titles = quoted([title(finding.rule) for finding in findings], "or", most=len(findings))
+    return f"Weave hasn't checked {_subject(findings[0])} for {titles} — {findings[0].text}."
+
+
+def _subject(finding: Finding) -> str:
+    if finding.rule == "config.import" and "file" in finding.evidence:
+        dag_ids = finding.evidence.get("dag_ids")
+        held = f", which held the DAG{'s' * (len(dag_ids) > 1)} {quoted(dag_ids, most=20)}" if dag_ids else ""
+        return f'the file "{finding.evidence["file"]}"{held}'
+    if finding.dag_id.startswith(FILE_PREFIX):
+        return f'the file "{finding.dag_id.removeprefix(FILE_PREFIX)}"'
+    if finding.task_id is None:
+        return f'the DAG "{finding.dag_id}"'
+    return f'the task "{finding.task_id}" in "{finding.dag_id}"'

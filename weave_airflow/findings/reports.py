@@ -1,0 +1,136 @@
+"""What a reader is shown, and what they have read."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.airflow_io.metadata.heartbeats import scheduler_stopped_at, silent_processes
+from weave_airflow.airflow_io.versions import version_notice
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.findings.report.build import build_report
+from weave_airflow.findings.report.downstream import Downstream
+from weave_airflow.findings.report.model import Report
+from weave_airflow.findings.store import findings, read_state, snoozes
+from weave_airflow.model.finding import FILE_PREFIX, Finding, Outcome
+from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.wording import quoted
+from weave_airflow.scan.snapshot import list_dag_ids
+from weave_airflow.settings import setting_notices, settings
+
+
+class NotFoundError(Exception):
+    """Said alike of what does not exist and of what the reader may not see."""
+
+
+class RefusedError(Exception):
+    """The reader may see it, and may not do this to it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    name: str | None
+    # None for the command line, whose user holds the whole database.
+    may_read: frozenset[str] | None = None
+
+    def dag_ids(self, session: Session) -> list[str]:
+        every = list_dag_ids(session, datetime.now(UTC))
+        # Nobody knows whose a file is that has never imported, so it is shown to those who may read every DAG.
+        if self.may_read is None or (
+            self.may_read and all(i in self.may_read or i.startswith(FILE_PREFIX) for i in every)
+        ):
+            return every
+        return [dag_id for dag_id in every if dag_id in self.may_read]
+
+
+def stored_report(session: Session, reader: Reader, dag_id: str | None = None) -> Report:
+    return _folded(_stored_report(session, reader, dag_id))
+
+
+def digest(session: Session, reader: Reader) -> Report:
+    return stored_report(session, reader).as_digest()
+
+
+def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
+    """A report of outcomes that are not stored."""
+    report = _report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at)
+    downstream = Downstream((outcome.dag_id, use) for outcome in outcomes for use in outcome.uses or ())
+    return _folded(replace(report, findings=tuple(map(downstream.listed_on, report.findings))))
+
+
+def outline(session: Session, dag_ids: Collection[str]) -> Report:
+    """The tallies and notices, with only those findings that are made or merged as a report is read."""
+    outcomes = findings.load(session, dag_ids, only_broken_files=True)
+    return _report(session, dag_ids, outcomes, datetime.now(UTC), live=True)
+
+
+def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
+    """With their snoozes, and the visible tasks downstream."""
+    downstream = Downstream(findings.uses_around(session, found, visible))
+    snoozed = snoozes.active(session, datetime.now(UTC))
+    return tuple(
+        replace(each, snooze=snoozed[each.snooze_key]) if snoozed and each.snooze_key in snoozed else each
+        for each in map(downstream.listed_on, found)
+    )
+
+
+def narrowed(visible: list[str], dag_id: str | None) -> list[str]:
+    if dag_id is not None and dag_id not in visible:
+        raise NotFoundError(f'No DAG has the id "{dag_id}".')
+    return visible if dag_id is None else [dag_id]
+
+
+def known_findings(session: Session, reader: Reader, ids: Collection[str]) -> list[Finding]:
+    """Resolved ones too: a finding may have cleared since the reader was shown it."""
+    visible = set(reader.dag_ids(session))
+    known = {id_: finding for id_, finding in findings.by_ids(session, ids).items() if finding.dag_id in visible}
+    if unknown := set(ids) - known.keys():
+        known |= {finding.id: finding for finding in outline(session, visible).findings if finding.id in unknown}
+    if unknown := set(ids) - known.keys():
+        raise NotFoundError(f"No finding has the id {quoted(sorted(unknown), 'or')}. Nothing was marked.")
+    return list(known.values())
+
+
+def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bool) -> None:
+    """All or nothing."""
+    assert reader.name is not None
+    known_findings(session, reader, ids)
+    if read:
+        read_state.mark(session, reader.name, ids, datetime.now(UTC))
+    else:
+        read_state.unmark(session, reader.name, ids)
+
+
+def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Report:
+    visible = reader.dag_ids(session)
+    dag_ids = narrowed(visible, dag_id)
+    report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
+    report = replace(report, findings=for_reader(session, report.findings, visible))
+    return report if reader.name is None else report.read_by(read_state.of_user(session, reader.name))
+
+
+def _report(
+    session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, *, live: bool = False
+) -> Report:
+    config, faults = settings(), setting_notices()
+    task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
+    never_scanned = [dag_id for dag_id in dag_ids if dag_id not in task_ids]
+    task_ids |= {dag.dag_id: dag.task_ids for dag in read_definitions(session, never_scanned)}
+    return build_report(
+        project=config.project_name,
+        now=now,
+        task_ids=task_ids,
+        outcomes=outcomes,
+        families=FAMILIES.values(),
+        overdue_after=config.overdue_after,
+        notices=[*(silent_processes(session) if live else ()), *faults, *filter(None, [version_notice()])],
+        scheduler_stopped_at=scheduler_stopped_at(session) if live else None,
+    )
+
+
+def _folded(report: Report) -> Report:
+    return report.folding_low_confidence() if settings().min_confidence is Confidence.HIGH else report

@@ -1,0 +1,35 @@
+"""Puts problems aside for the whole team, on behalf of someone who may edit their DAGs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.findings.reports import Reader, RefusedError, known_findings
+from weave_airflow.findings.store import findings, snoozes
+from weave_airflow.model.finding import Answer, Finding, Snooze
+
+
+def set_snooze(
+    session: Session, reader: Reader, editable: Collection[str], ids: Collection[str], snooze: Snooze | None
+) -> None:
+    """All or nothing. None wakes them."""
+    chosen = known_findings(session, reader, ids)
+    for finding in chosen:
+        if finding.dag_id not in editable:
+            raise RefusedError(f'Only someone who may edit "{finding.dag_id}" can snooze or wake its findings.')
+        if finding.answer is Answer.UNCHECKED:
+            raise RefusedError("Only a problem can be snoozed: what Weave hasn't checked alerts nobody.")
+    chosen += _same_files(session, chosen, editable)
+    if snooze is None:
+        snoozes.lift(session, chosen)
+    else:
+        snoozes.put(session, chosen, snooze)
+
+
+def _same_files(session: Session, chosen: list[Finding], editable: Collection[str]) -> list[Finding]:
+    """A broken file is listed once, and stored once for each of its DAGs."""
+    files = {(each.evidence["file"], each.text) for each in chosen if each.rule == "config.import"}
+    outcomes = findings.load(session, editable, only_broken_files=True) if files else ()
+    return [each for outcome in outcomes for each in outcome.findings if (each.evidence["file"], each.text) in files]

@@ -1,0 +1,1 @@
+"""The tables of findings, read state, snoozes and messages."""

@@ -1,0 +1,225 @@
+"""Outcomes and their findings."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, and_, bindparam, case, delete, func, insert, or_, select, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.db.state import take_turn
+from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
+from weave_airflow.findings.store import snoozes
+from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
+from weave_airflow.model.verdict import Confidence
+
+# A DAG and a family.
+Key = tuple[str, str]
+
+
+def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
+    """Stores the outcomes that are newer than what is held, and says how many. The caller commits."""
+    take_turn(session)
+    newest = {(new.dag_id, new.family): new for new in sorted(outcomes, key=lambda new: new.as_of)}
+    dated = select(outcome.c.dag_id, outcome.c.family, outcome.c.as_of, outcome.c.digest)
+    rows = session.execute(dated.where(outcome.c.dag_id.in_({dag_id for dag_id, _ in newest})))
+    held = {(row.dag_id, row.family): row for row in rows}
+    fresh = {key: new for key, new in newest.items() if key not in held or held[key].as_of < new.as_of}
+    digests = {key: _digest(new) for key, new in fresh.items()}
+    same = {key for key in fresh.keys() & held.keys() if held[key].digest == digests[key]}
+    _redate(session, [fresh[key] for key in same])
+    if changed := {key: new for key, new in fresh.items() if key not in same}:
+        _replace(session, changed, digests)
+    snoozes.end_those_past(session, fresh.values())
+    return len(fresh)
+
+
+def _digest(new: Outcome) -> str:
+    said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence) for f in new.findings]
+    whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said, new.uses and sorted(new.uses))
+    return hashlib.blake2b(ascii(whole).encode(), digest_size=16).hexdigest()
+
+
+def _redate(session: Session, outcomes: Iterable[Outcome]) -> None:
+    """A problem that is only upheld was last seen before its outcome's date, and stays so."""
+    alike: dict[tuple[str, datetime], list[str]] = defaultdict(list)
+    for new in outcomes:
+        alike[new.family, new.as_of].append(new.dag_id)
+    its_date = select(outcome.c.as_of).where(outcome.c.dag_id == finding.c.dag_id, outcome.c.family == finding.c.family)
+    for (family, as_of), dag_ids in alike.items():
+        seen = (finding.c.family == family, finding.c.dag_id.in_(dag_ids), _is_open())
+        session.execute(
+            update(finding).where(*seen, finding.c.last_seen == its_date.scalar_subquery()).values(last_seen=as_of)
+        )
+        its = (outcome.c.family == family, outcome.c.dag_id.in_(dag_ids))
+        session.execute(update(outcome).where(*its).values(as_of=as_of))
+
+
+def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Key, str]) -> None:
+    dag_ids = {dag_id for dag_id, _ in fresh}
+    held = {(old.dag_id, old.family): old for old in load(session, dag_ids)}
+    _each(
+        session,
+        delete(outcome).where(outcome.c.dag_id == bindparam("dag"), outcome.c.family == bindparam("of")),
+        [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
+    )
+    _each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
+    uses = {new.dag_id: new.uses for new in fresh.values() if new.uses is not None}
+    session.execute(delete(table_use).where(table_use.c.dag_id.in_(uses)))
+    rows = [
+        {"dag_id": dag_id, "task_id": use.task_id, "table_id": use.table_id, "writes": use.writes}
+        for dag_id, its in uses.items()
+        for use in its
+    ]
+    _each(session, insert(table_use), rows)
+
+    seen_again, appeared, gone = [], [], []
+    for key, new in fresh.items():
+        earlier = {old.id: old for old in held[key].findings} if key in held else {}
+        for found in new.findings:
+            if earlier.pop(found.id, None):
+                seen_again.append(_finding_row(found, new) | {"key": found.id})
+            else:
+                appeared.append(_finding_row(found, new) | {"id": found.id, "first_seen": new.as_of})
+        gone += [{"key": old.id, "resolved_at": new.as_of} for old in earlier.values() if not new.upholds(old)]
+
+    by_id = finding.c.id == bindparam("key")
+    _each(session, update(finding).where(by_id), seen_again)
+    _each(session, update(finding).where(by_id).values(tier=None), gone)
+    # A problem that was fixed and has come back is news again, to those who read it the first time too.
+    was_resolved = select(finding.c.id).where(by_id, finding.c.answer == Answer.PROBLEM.value)
+    resolved = set(session.scalars(select(finding.c.id).where(finding.c.dag_id.in_(dag_ids), ~_is_open())))
+    keys = [{"key": row["id"]} for row in appeared if row["id"] in resolved]
+    _each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
+    _each(session, delete(finding).where(by_id), keys)
+    _each(session, insert(finding), appeared)
+
+
+def load(session: Session, dag_ids: Collection[str], *, only_broken_files: bool = False) -> list[Outcome]:
+    """The outcomes held for these DAGs, with their open findings."""
+    # Outcomes first: a scan published between the two reads then shows its problems, and never an unearned pass.
+    rows = session.execute(select(outcome).where(outcome.c.dag_id.in_(dag_ids))).all()
+    found: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    wanted = is_broken_file() if only_broken_files else _is_open()
+    for row in session.execute(select(finding).where(finding.c.dag_id.in_(dag_ids), wanted)):
+        found[row.dag_id, row.family].append(as_finding(row))
+    return [
+        Outcome(
+            row.dag_id,
+            row.family,
+            row.as_of,
+            tuple(row.task_ids),
+            frozenset(row.covered),
+            frozenset(row.unchecked),
+            tuple(found[row.dag_id, row.family]),
+            row.failed,
+        )
+        for row in rows
+    ]
+
+
+def by_ids(session: Session, ids: Collection[str]) -> dict[str, Finding]:
+    """Resolved ones too."""
+    return {row.id: as_finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
+
+
+def uses_around(session: Session, found: Iterable[Finding], visible: Collection[str]) -> list[tuple[str, TableUse]]:
+    """Who writes and reads the tables that these findings' DAGs write, among the visible DAGs."""
+    problems = [each for each in found if each.answer is Answer.PROBLEM]
+    written = select(table_use.c.table_id).where(
+        table_use.c.dag_id.in_({f.dag_id for f in problems}), table_use.c.writes
+    )
+    named = {each.evidence["table_id"] for each in problems if "table_id" in each.evidence}
+    near = or_(table_use.c.table_id.in_(written), table_use.c.table_id.in_(named))
+    rows = session.execute(select(table_use).where(near, table_use.c.dag_id.in_(visible)))
+    return [(row.dag_id, TableUse(row.task_id, row.table_id, row.writes)) for row in rows]
+
+
+def oldest_reading(session: Session) -> datetime | None:
+    moment: datetime | None = session.scalar(select(func.min(outcome.c.as_of)))
+    return moment
+
+
+def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime) -> None:
+    """Resolves the findings of DAGs that have left the deployment."""
+    take_turn(session)
+    left = update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open())
+    session.execute(left.values(resolved_at=now, tier=None))
+    for table in (outcome, table_use, parse, schedule, snooze):
+        session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
+
+
+def is_open(session: Session, finding_id: str) -> bool:
+    return session.scalar(select(finding.c.id).where(finding.c.id == finding_id, _is_open())) is not None
+
+
+def last_judged(session: Session, dag_ids: Collection[str]) -> dict[str, datetime]:
+    """For each family whose last scan of these DAGs finished, when its oldest verdict was reached."""
+    rows = session.execute(
+        select(outcome.c.family, func.min(outcome.c.as_of))
+        .where(outcome.c.dag_id.in_(dag_ids))
+        .group_by(outcome.c.family)
+        .having(func.count(case((outcome.c.failed, 1))) == 0)
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def is_broken_file() -> ColumnElement[bool]:
+    return and_(finding.c.rule == "config.import", finding.c.tier == Tier.HIGH)
+
+
+def _is_open() -> ColumnElement[bool]:
+    return finding.c.resolved_at.is_(None)
+
+
+def _each(session: Session, statement: Executable, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        session.connection().execute(statement, rows)
+
+
+def _outcome_row(new: Outcome) -> dict[str, Any]:
+    return {
+        "dag_id": new.dag_id,
+        "family": new.family,
+        "as_of": new.as_of,
+        "failed": new.failed,
+        "task_ids": list(new.task_ids),
+        "covered": sorted(new.covered),
+        "unchecked": sorted(new.unchecked),
+    }
+
+
+def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
+    return {
+        "dag_id": new.dag_id,
+        "task_id": found.task_id,
+        "family": new.family,
+        "rule": found.rule,
+        "answer": found.answer.value,
+        "confidence": found.confidence.value,
+        "tier": found.tier.value,
+        "interrupted": found.interrupted,
+        "text": found.text,
+        "evidence": dict(found.evidence),
+        "last_seen": new.as_of,
+    }
+
+
+def as_finding(row: Any) -> Finding:
+    return Finding(
+        row.id,
+        Answer(row.answer),
+        row.rule,
+        row.dag_id,
+        row.task_id,
+        row.text,
+        Confidence(row.confidence),
+        row.evidence,
+        row.interrupted,
+        row.first_seen,
+        row.last_seen,
+    )

@@ -1,0 +1,1 @@
+"""Renders and parses each task's SQL, and finds its tables."""

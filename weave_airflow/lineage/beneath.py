@@ -1,0 +1,45 @@
+"""Finds which other tables hold the rows of those that a DAG's tasks use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from weave_airflow.engines.connections import Warehouses
+from weave_airflow.engines.link import UnverifiedError
+from weave_airflow.model.analysis import Unverified
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.tables import Table
+
+
+def with_beneath(dag: Dag, warehouses: Warehouses) -> Dag:
+    """Of a DAG that has been studied. A view that one of its tasks defines counts as it will be, and as it is."""
+    views = {view: shown for task in dag.tasks for view, shown in task.analysis.views.items()}
+    return replace(dag, tasks=tuple(_of_task(task, views, warehouses) for task in dag.tasks))
+
+
+def _of_task(task: Task, views: Mapping[Table, frozenset[Table]], warehouses: Warehouses) -> Task:
+    tables, beneath, unseen = task.analysis.tables, {}, None
+    for table in tables.reads | tables.writes | tables.clears:
+        found, waiting = {table}, [table]
+        while waiting:
+            above = waiting.pop()
+            below = {*warehouses.twins(above), *views.get(above, ())}
+            try:
+                below |= _in_catalogue(above, warehouses)
+            except UnverifiedError as error:
+                unseen = error.unverified
+            waiting += below - found
+            found |= below
+        if len(found) > 1:
+            beneath[table] = frozenset(found - {table})
+    return replace(task, analysis=replace(task.analysis, beneath=beneath, unseen=unseen)) if beneath or unseen else task
+
+
+def _in_catalogue(table: Table, warehouses: Warehouses) -> set[Table]:
+    link = warehouses.reaching(table)
+    if link is None:
+        return set()
+    if (below := link.catalogue.directly_beneath(table)) is None:
+        raise UnverifiedError(Unverified(f'Weave could not read the definition of the view "{table.label}"'))
+    return below

@@ -1,0 +1,1 @@
+"""The guarded loads and their run policy."""

@@ -1,0 +1,1 @@
+"""Brings a folder's files into line with a staging folder."""

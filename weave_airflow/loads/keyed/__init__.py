@@ -1,0 +1,1 @@
+"""Brings a table into line with a query or a DataFrame."""

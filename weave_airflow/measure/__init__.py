@@ -1,0 +1,1 @@
+"""Measures the tables that a task writes, and keeps the figures."""

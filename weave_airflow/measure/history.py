@@ -1,0 +1,132 @@
+"""Moves tasks' measurements from XCom to the store, and reads them back run by run."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.xcom import XComModel
+from pydantic import TypeAdapter
+from sqlalchemy import String, Subquery, and_, cast, select
+from sqlalchemy.orm import Session, aliased
+
+from weave_airflow.airflow_io.metadata import xcom
+from weave_airflow.db.state import take_turn
+from weave_airflow.db.tables import measurement
+from weave_airflow.measure import store as measurements
+from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
+from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
+from weave_airflow.model.tables import TaskTables, is_named
+from weave_airflow.settings import settings
+
+_BATCH = 500
+_INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
+
+
+def take_in(session: Session, dag_ids: Collection[str]) -> None:
+    """Commits as it goes. XCom is the queue, so whatever a crash leaves there is taken next time."""
+    waiting = xcom.entries().where(
+        XComModel.key == MEASUREMENT_XCOM_KEY, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success"
+    )
+    while session.execute(waiting.with_only_columns(TaskInstance.id).limit(1)).first():
+        take_turn(session)
+        if rows := session.execute(waiting.order_by(XComModel.timestamp).limit(_BATCH)).all():
+            reader = TypeAdapter(Measurement)
+            measurements.save(session, [_taken(row, reader) for row in rows])
+            xcom.remove(session, rows)
+        session.commit()
+        xcom.purge(rows)
+
+
+def _taken(row: Any, reader: TypeAdapter[Measurement]) -> measurements.Taken:
+    from airflow.sdk.execution_time.xcom import XCom
+
+    try:
+        measured = reader.validate_json(XCom.deserialize_value(row))
+    except Exception:  # noqa: BLE001
+        # A custom XCom backend may raise anything.
+        measured = Measurement(incomplete_reason="its measurement could not be read from XCom")
+    return measurements.Taken(str(row.id), row.dag_id, row.run_id, row.task_id, row.map_index, row.timestamp, measured)
+
+
+def _of_its_instance() -> Any:
+    return and_(
+        *(measurement.c[key] == getattr(TaskInstance, key) for key in _INSTANCE), TaskInstance.state == "success"
+    )
+
+
+def read_measurements(
+    session: Session, dag_ids: Collection[str], runs: Subquery
+) -> dict[tuple[str, str], dict[str, Measurement]]:
+    """By DAG and run, then by task."""
+    row = measurement.c
+    query = (
+        select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches)
+        .add_columns(cast(TaskInstance.id, String))
+        .join(runs, and_(row.dag_id == runs.c.dag_id, row.run_id == runs.c.run_id))
+        .join(TaskInstance, _of_its_instance())
+        # Said of the task instances too, it makes the plan that PostgreSQL keeps three times as slow.
+        .where(row.dag_id.in_(dag_ids))
+    )
+    found: dict[tuple[str, str], dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+    restricted = settings().restricted_tables
+    for dag_id, run_id, task_id, measured_by, counts, sketches, its_id in session.execute(query):
+        # Clearing a task gives it a new id, and what the old one measured no longer counts.
+        # Only some databases keep an id's dashes.
+        if measured_by.replace("-", "") == its_id.replace("-", ""):
+            found[dag_id, run_id][task_id].append(_withholding(measurements.read(counts, sketches), restricted))
+    return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
+
+
+def _withholding(measured: Measurement, restricted: Sequence[str]) -> Measurement:
+    """A table may have been named in the setting since its task last ran."""
+    if not restricted:
+        return measured
+    tables = (
+        TableState(t.id, t.label, t.taken_at, incomplete_reason=RESTRICTED, restricted=True)
+        if is_named(t.label, restricted)
+        else t
+        for t in measured.tables
+    )
+    return replace(measured, tables=tuple(tables))
+
+
+def _merged(instances: Sequence[Measurement]) -> Measurement:
+    """A table that several mapped instances write counts once: as the last left it, and as the first found it."""
+    if len(instances) == 1:
+        return instances[0]
+    by_table: dict[str, list[TableState]] = defaultdict(list)
+    for table in sorted((table for each in instances for table in each.tables), key=lambda table: table.taken_at):
+        by_table[table.id].append(table)
+    tables = []
+    for states in by_table.values():
+        first = min(states, key=lambda state: state.started_at or state.taken_at)
+        tables.append(replace(states[-1], before=first.before))
+    incomplete = next((each.incomplete_reason for each in instances if each.incomplete_reason), None)
+    return Measurement(tuple(tables), sum(each.seconds for each in instances), incomplete_reason=incomplete)
+
+
+def read_observed(session: Session, dag_ids: Collection[str]) -> dict[tuple[str, str], TaskTables]:
+    """The tables that each task's hooks used the last time that it succeeded, by DAG and task."""
+    later = aliased(TaskInstance)
+    superseded = select(later.id).where(
+        later.dag_id == TaskInstance.dag_id,
+        later.task_id == TaskInstance.task_id,
+        later.run_id != TaskInstance.run_id,
+        later.state == "success",
+        later.start_date > TaskInstance.end_date,
+    )
+    query = (
+        select(measurement.c.dag_id, measurement.c.task_id, measurement.c.observed)
+        .join(TaskInstance, _of_its_instance())
+        .where(measurement.c.dag_id.in_(dag_ids), measurement.c.observed.is_not(None), ~superseded.exists())
+    )
+    found: dict[tuple[str, str], TaskTables] = {}
+    for dag_id, task_id, text in session.execute(query):
+        found[dag_id, task_id] = found.get((dag_id, task_id), TaskTables()).together_with(
+            measurements.read_observed(text)
+        )
+    return found

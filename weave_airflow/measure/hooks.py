@@ -1,0 +1,92 @@
+"""The hooks that the policy puts around each task, so that it measures the tables it writes.
+
+They run in every task, so they import nothing heavy until there is something to measure, and they never raise.
+What runs the task's own methods uses no private name of Airflow's, so that a new version cannot fail a task here.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from functools import partial
+from inspect import isgeneratorfunction
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseOperator
+from airflow.sdk.definitions.mappedoperator import MappedOperator
+
+from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG, Context
+
+    from weave_airflow.settings import Settings
+
+OFF_TAG = "weave:no-measure"
+_STEPS = {"pre_execute": "before", "post_execute": "after"}
+
+log = logging.getLogger(__name__)
+
+
+def attach(dag: DAG, config: Settings) -> None:
+    if OFF_TAG in dag.tags or dag.dag_id in (SCAN_DAG_ID, DIGEST_DAG_ID):
+        return
+    for task in dag.tasks:
+        name = f"{dag.dag_id}/{task.task_id}"
+        if task.inherits_from_empty_operator or any(fnmatchcase(name, p) for p in config.unmeasured_tasks):
+            continue
+        if isinstance(task, MappedOperator):
+            # Passing hooks as arguments would clash with an operator that passes its own.
+            vars(task)["unmap"] = partial(_unmap, task)
+        else:
+            _wrap(task)
+
+
+def _wrap(task: Any) -> None:
+    """In place of the methods and not of the hooks, which are serialized with their source."""
+    if "pre_execute" not in vars(task) and "post_execute" not in vars(task):
+        for name in _STEPS:
+            vars(task)[name] = partial(_generator if isgeneratorfunction(getattr(task, name)) else _function, name)
+
+
+def _unmap(task: MappedOperator, *arguments: Any, **named: Any) -> BaseOperator:
+    instance = type(task).unmap(task, *arguments, **named)
+    with _harmlessly():
+        _wrap(instance)
+    return instance
+
+
+def _function(name: str, context: Context, *arguments: Any, **named: Any) -> None:
+    _own(name, context)(context, *arguments, **named)
+    _watch(_STEPS[name], context)
+
+
+def _generator(name: str, context: Context, *arguments: Any, **named: Any) -> Iterator[object]:
+    """Airflow takes asset events from a method that yields, so that one must stay a generator."""
+    yield from _own(name, context)(context, *arguments, **named)
+    _watch(_STEPS[name], context)
+
+
+def _own(name: str, context: Context) -> Any:
+    """The task's own method, whose errors are the task's. Airflow runs a copy of the task that the policy saw."""
+    task = context["task"]
+    return getattr(type(task), name).__get__(task)
+
+
+def _watch(step: str, context: Context) -> None:
+    started = time.monotonic()
+    with _harmlessly():
+        from weave_airflow.measure import task_watch
+
+        getattr(task_watch, step)(context, started)
+
+
+@contextmanager
+def _harmlessly() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        log.warning("Weave could not measure this task's tables (%s). They will be unchecked.", type(error).__name__)

@@ -1,0 +1,108 @@
+"""What tasks measured, one row for each task instance."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import bindparam, delete, func, insert, null, select, tuple_, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.db.tables import measurement
+from weave_airflow.model.measurement import Measurement, Spread
+from weave_airflow.model.tables import TaskTables
+
+# Sketches are most of a measurement's size, and only the last versions that held rows are ever compared.
+_RUNS_WITH_SKETCHES = 4
+Sketches = dict[str, tuple[Spread | None, Spread | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    task_instance_id: str
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    taken_at: datetime
+    measurement: Measurement
+
+
+@cache
+def _json(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def save(session: Session, taken: Sequence[Taken]) -> None:
+    """A task that was cleared and run again replaces its earlier measurement. The caller holds the writer's turn."""
+    keys = ("dag_id", "run_id", "task_id", "map_index")
+    same = delete(measurement).where(*(measurement.c[key] == bindparam(f"its_{key}") for key in keys))
+    session.connection().execute(same, [{f"its_{key}": getattr(each, key) for key in keys} for each in taken])
+    session.connection().execute(insert(measurement), [_row(each) for each in taken])
+    _forget_restricted(session, taken)
+    dag_ids = {each.dag_id for each in taken}
+    _keep_latest(session, dag_ids, "sketches", _RUNS_WITH_SKETCHES)
+    _keep_latest(session, dag_ids, "observed", 1)
+
+
+def read(counts: str, sketched: str | None) -> Measurement:
+    counted: Measurement = _json(Measurement).validate_json(counts)
+    if not sketched:
+        return counted
+    sketches: Sketches = _json(Sketches).validate_json(sketched)
+    tables = (
+        replace(t, before=sketches[t.id][0], after=sketches[t.id][1]) if t.id in sketches else t for t in counted.tables
+    )
+    return replace(counted, tables=tuple(tables))
+
+
+def read_observed(text: str) -> TaskTables:
+    observed: TaskTables = _json(TaskTables).validate_json(text)
+    return observed
+
+
+def _row(taken: Taken) -> dict[str, Any]:
+    whole = taken.measurement
+    sketches = {table.id: (table.before, table.after) for table in whole.tables if table.after and table.after.sketches}
+    tables = tuple(replace(table, before=None, after=None) if table.id in sketches else table for table in whole.tables)
+    return {
+        "task_instance_id": taken.task_instance_id,
+        "dag_id": taken.dag_id,
+        "run_id": taken.run_id,
+        "task_id": taken.task_id,
+        "map_index": taken.map_index,
+        "taken_at": taken.taken_at,
+        "counts": _json(Measurement).dump_json(replace(whole, tables=tables, observed=None)).decode(),
+        "sketches": _json(Sketches).dump_json(sketches).decode() if sketches else None,
+        "observed": _json(TaskTables).dump_json(whole.observed).decode() if whole.observed else None,
+    }
+
+
+def _keep_latest(session: Session, dag_ids: Collection[str], column: str, runs: int) -> None:
+    """Empties a column in all but each task's latest runs that have it."""
+    run = (measurement.c.dag_id, measurement.c.task_id, measurement.c.run_id)
+    place = func.row_number().over(partition_by=run[:2], order_by=func.max(measurement.c.taken_at).desc())
+    has_it = measurement.c[column].is_not(None)
+    ranked = (
+        select(*run, place.label("place")).where(measurement.c.dag_id.in_(dag_ids), has_it).group_by(*run).subquery()
+    )
+    older = select(ranked.c.dag_id, ranked.c.task_id, ranked.c.run_id).where(ranked.c.place > runs)
+    session.execute(update(measurement).where(has_it, tuple_(*run).in_(older)).values({column: null()}))
+
+
+def _forget_restricted(session: Session, taken: Sequence[Taken]) -> None:
+    """A table that has become restricted takes with it what was measured before."""
+    for table_id in {table.id for each in taken for table in each.measurement.tables if table.restricted}:
+        for row in session.execute(select(measurement).where(measurement.c.counts.contains(table_id))).all():
+            old = read(row.counts, row.sketches)
+            if any(table.id == table_id and table.counts for table in old.tables):
+                kept = replace(old, tables=tuple(table for table in old.tables if table.id != table_id))
+                new = _row(
+                    Taken(row.task_instance_id, row.dag_id, row.run_id, row.task_id, row.map_index, row.taken_at, kept)
+                )
+                its = measurement.c.task_instance_id == row.task_instance_id
+                session.execute(update(measurement).where(its).values(counts=new["counts"], sketches=new["sketches"]))

@@ -1,0 +1,24 @@
+"""The names of Weave's own DAGs, XCom keys, headers and Variables."""
+
+from __future__ import annotations
+
+import hashlib
+
+SCAN_DAG_ID = "weave"
+DIGEST_DAG_ID = "weave_digest"
+FINDINGS_XCOM_KEY = "weave_findings"
+INDEX_XCOM_KEY = "weave_index"
+MEASUREMENT_XCOM_KEY = "weave_measurement"
+OUTCOME_XCOM_KEY = "weave_outcome"
+HANDSHAKE_XCOM_PREFIX = "weave.handshake."
+
+TASK_HEADER = "X-Weave-Task"
+NONCE_HEADER = "X-Weave-Nonce"
+SECRET_HEADER = "X-Weave-Secret"
+# Airflow masks the value of a Variable with "secret" in its name.
+SECRET_VARIABLE = "weave_callback_secret"
+
+
+def handshake_key(task_instance_id: str, nonce: str) -> str:
+    """The hash is the key, not the value: an XCom backend may keep values where the server cannot look."""
+    return HANDSHAKE_XCOM_PREFIX + hashlib.sha256(f"{task_instance_id}:{nonce}".encode()).hexdigest()

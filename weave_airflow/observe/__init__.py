@@ -1,0 +1,1 @@
+"""Sees what a running task really reads and writes."""

@@ -1,0 +1,75 @@
+"""The SQL that the running task sends through its hooks, which tell Airflow's lineage collector of each statement.
+
+Weave listens in on the collector and registers no reader. A reader would have it keep every statement's parameters in
+the memory of every task.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from airflow.sdk.lineage import get_hook_lineage_collector
+
+from weave_airflow.model.definition import Script, SqlText, TaskDefinition
+
+MOST_STATEMENTS = 1000
+_MOST_CHARACTERS = 2_000_000
+# Rows that are written out say nothing of tables, and there may be megabytes of them.
+_VALUES = re.compile(r"\s*(?:INSERT|REPLACE)\b[^;']{1,5000}?\bVALUES\s*(?=\()", re.IGNORECASE)
+_MORE_THAN_ROWS = re.compile(r"\bSELECT\b|;\s*\S", re.IGNORECASE)
+
+
+class _Heard:
+    def __init__(self) -> None:
+        # Each connection's distinct statements, in the order that they were last sent.
+        self.texts: dict[tuple[str, str | None], dict[str, None]] = {}
+        self.is_full = False
+        self._statements = self._characters = 0
+
+    def hear(self, hook: Any, sql: str) -> None:
+        database = vars(hook).get("database") or (vars(hook).get("schema") if hook.conn_type == "mysql" else None)
+        texts = self.texts.setdefault((hook.get_conn_id(), database), {})
+        if (head := _VALUES.match(sql)) and not _MORE_THAN_ROWS.search(re.sub(r"'[^']*'", "", sql[head.end() :])):
+            sql = f"{head[0]}(NULL)"
+        if sql not in texts:
+            self._statements, self._characters = self._statements + 1, self._characters + len(sql)
+            self.is_full |= self._statements > MOST_STATEMENTS or self._characters > _MOST_CHARACTERS
+        if not self.is_full:
+            texts.pop(sql, None)
+            texts[sql] = None
+
+
+_heard = _Heard()
+
+
+def start() -> None:
+    """`airflow dags test` runs every task in one process, so each starts afresh."""
+    global _heard
+    _heard = _Heard()
+    collector = get_hook_lineage_collector()
+    if "add_extra" not in vars(collector):
+        airflows_own = collector.add_extra
+
+        def add_extra(context: Any, key: str, value: Any) -> None:
+            with suppress(Exception):  # not a SQL hook
+                if key == "sql_job":
+                    _heard.hear(context, str(value["sql"]))
+            airflows_own(context=context, key=key, value=value)
+
+        vars(collector)["add_extra"] = add_extra
+
+
+def sent() -> TaskDefinition | None:
+    scripts = tuple(
+        Script(tuple(SqlText(text, templated=False) for text in texts), *where, has_parameters=True)
+        for where, texts in _heard.texts.items()
+    )
+    return (
+        TaskDefinition(
+            scripts, incomplete_reason="its hooks sent more SQL than Weave keeps" if _heard.is_full else None
+        )
+        if scripts
+        else None
+    )

@@ -1,0 +1,92 @@
+"""The parts of a scan that need Airflow's database: planning it, paging its snapshot, and publishing it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from airflow.models.dagrun import DagRun
+from airflow.models.xcom import XComModel
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata import xcom
+from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.alerts import outbox
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.engine import not_judged
+from weave_airflow.db import tables
+from weave_airflow.findings.store import findings
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.keys import FINDINGS_XCOM_KEY, HANDSHAKE_XCOM_PREFIX, INDEX_XCOM_KEY, SCAN_DAG_ID
+from weave_airflow.scan import parse_store, retention
+from weave_airflow.scan.protocol import Failure, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.scan.sealing import new_key
+from weave_airflow.scan.snapshot import list_dag_ids, snapshot
+from weave_airflow.settings import settings
+
+PAGE_SIZE = 100
+# With a hundred runs of measurements, one DAG takes megabytes of the API server's memory.
+PAGE_SIZE_WITH_RUNS = 20
+# Airflow's default [core] max_map_length is 1,024.
+MOST_SHARDS = 256
+
+
+def plan(session: Session) -> Plan:
+    now = datetime.now(UTC)
+    dags = len(list_dag_ids(session, now))
+    return Plan(now, min(max(math.ceil(dags / settings().shard_size), 1), MOST_SHARDS))
+
+
+def seal_key(session: Session) -> str:
+    """Made when it is first needed. It is kept where neither Airflow's API nor another DAG's task can read it."""
+    held = select(tables.state.c.seal_key)
+    if (key := session.scalar(held)) is None:
+        session.execute(update(tables.state).where(tables.state.c.seal_key.is_(None)).values(seal_key=new_key()))
+        key = session.scalar(held.with_for_update())
+    return str(key)
+
+
+def snapshot_page(
+    session: Session, shard: Shard, after: str, *, runs: bool = True, schedules: bool = False, parsed: bool = False
+) -> SnapshotPage:
+    now = datetime.now(UTC)
+    left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
+    page = left[: PAGE_SIZE_WITH_RUNS if runs else PAGE_SIZE]
+    dags = snapshot(session, page, now, runs=runs, schedules=schedules)
+    next_after = page[-1] if len(left) > len(page) else None
+    return SnapshotPage(now, dags, next_after, parse_store.load(session, page) if parsed else {})
+
+
+def publish(session: Session, publication: Publication) -> int:
+    """Stores a whole scan in the caller's transaction, and says how many outcomes were news."""
+    now = datetime.now(UTC)
+    dag_ids = list_dag_ids(session, now)
+    failed = _failed_outcomes(session, publication.failures, dag_ids, publication.started_at)
+    stored = findings.publish(session, [*failed, *publication.outcomes])
+    findings.forget_other_dags(session, dag_ids, now)
+    outbox.queue(session, now)
+    retention.purge(session, now, settings().retention_days)
+    retention.purge_other_channels(session, settings().alert_channels, now, settings().retention_days)
+    _empty_abandoned_xcom(session)
+    return stored
+
+
+def _failed_outcomes(
+    session: Session, failures: Iterable[Failure], dag_ids: list[str], started_at: datetime
+) -> list[Outcome]:
+    """Dated at the scan's start, so that anything read since then wins."""
+    missed = [(failure.family, dag_id) for failure in failures for dag_id in dag_ids if failure.shard.holds(dag_id)]
+    tasks = {dag.dag_id: dag.task_ids for dag in read_definitions(session, {dag_id for _, dag_id in missed})}
+    reason = "its scan failed or ran out of time"
+    return [not_judged(FAMILIES[family], dag_id, tasks[dag_id], started_at, reason) for family, dag_id in missed]
+
+
+def _empty_abandoned_xcom(session: Session) -> None:
+    """What a scan that died left behind. It is sealed, and of no more use."""
+    ended = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.end_date.is_not(None))
+    ours = XComModel.key.in_((FINDINGS_XCOM_KEY, INDEX_XCOM_KEY)) | XComModel.key.startswith(HANDSHAKE_XCOM_PREFIX)
+    rows = session.execute(xcom.entries().where(ours, XComModel.dag_run_id.in_(ended))).all()
+    xcom.remove(session, rows)
+    xcom.purge(rows)

@@ -1,0 +1,32 @@
+"""Deletes what is no longer needed. An open finding and its read marks are kept however old they are."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from weave_airflow.db.tables import alert, finding, incident, measurement, message, read_mark, run_end
+from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS
+
+
+def purge(session: Session, now: datetime, retention_days: int) -> None:
+    cutoff = now - timedelta(days=retention_days)
+    expired = finding.c.resolved_at < cutoff
+    session.execute(delete(read_mark).where(read_mark.c.finding_id.in_(select(finding.c.id).where(expired))))
+    session.execute(delete(finding).where(expired))
+    is_stored = select(finding.c.id).where(finding.c.id == read_mark.c.finding_id).exists()
+    session.execute(delete(read_mark).where(read_mark.c.read_at < cutoff, ~is_stored))
+    session.execute(delete(message).where(message.c.created_at < cutoff))
+    session.execute(delete(measurement).where(measurement.c.taken_at < now - timedelta(days=LONG_DAYS + 1)))
+    # An older run is never evaluated, so nothing need remember that it was.
+    session.execute(delete(run_end).where(run_end.c.ended_at < now - timedelta(days=RECENT_DAYS + 1)))
+
+
+def purge_other_channels(session: Session, channels: Collection[str], now: datetime, retention_days: int) -> None:
+    """Not at once, since a slip in the setting makes every channel look removed."""
+    cutoff = now - timedelta(days=retention_days)
+    session.execute(delete(alert).where(alert.c.channel.not_in(list(channels)), alert.c.created_at < cutoff))
+    session.execute(delete(incident).where(incident.c.channel.not_in(list(channels)), incident.c.opened_at < cutoff))

@@ -1,0 +1,1 @@
+"""Each DAG's scheduled events, and the cluster jobs that fire them."""

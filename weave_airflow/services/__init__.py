@@ -1,1 +1,0 @@
-"""Use cases: scan, run end, report, digest and messages."""

@@ -1,1 +1,0 @@
-"""Weave's own tables, in Airflow's metadata database."""

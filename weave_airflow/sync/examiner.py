@@ -1,0 +1,94 @@
+"""The process of `sync_process`: loads a DAG file, drops the suggestions that it has outgrown, and patches it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from weave_airflow.airflow_io.definitions.live import read_dag
+from weave_airflow.engines.connections import Warehouses
+from weave_airflow.lineage.reading import Analyser
+from weave_airflow.model.graph import Graph
+from weave_airflow.model.tables import Table
+from weave_airflow.settings import settings
+from weave_airflow.sync.command import trial_of
+from weave_airflow.sync.edge import Edge, Suggestion, is_missing
+from weave_airflow.sync.lock import why_locked
+from weave_airflow.sync.patching.narrowing import keeping
+from weave_airflow.sync.patching.patcher import make_patch, verify
+from weave_airflow.sync.patching.trial import Trial, UnsafeError
+from weave_airflow.sync.process import Examined, Question
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG
+
+
+def answer(question: Question) -> Examined:
+    trial = trial_of(question.paths, question.root)
+    try:
+        dags = {dag.dag_id: dag for dag in trial.dags(question.source)}
+    except UnsafeError:
+        return Examined(unsafe="its file does not load on the API server")
+    if question.dag_id not in dags:
+        return Examined(unsafe="its file does not make this DAG on the API server")
+    dag = dags[question.dag_id]
+    edges = list(_still_apply(dag, question.suggestions))
+    gone = frozenset(suggestion.edge for suggestion in question.suggestions).difference(edges)
+    found = Examined(dag_ids=frozenset(dags), lock=why_locked(dag.tags, question.paths[0]), gone=gone)
+    if not edges or gone & (question.chosen or frozenset()):
+        return found
+    try:
+        return found.model_copy(update={"after": _patched(trial, question, edges)})
+    except UnsafeError as error:
+        return found.model_copy(update={"unsafe": str(error)})
+
+
+def _still_apply(source: DAG, suggestions: Collection[Suggestion]) -> Iterator[Edge]:
+    dag = Analyser(Warehouses((), offline=True)).analyse(read_dag(source, settings().operators))
+    graph = Graph(dag.tasks)
+    for suggestion in suggestions:
+        edge = suggestion.edge
+        if is_missing(edge, graph):
+            writer, reader = (graph.tasks[task_id].analysis.tables for task_id in (edge.upstream, edge.downstream))
+            # Where the tables cannot be followed from here, the scan knew more: it may have seen the task run.
+            writes = writer.incomplete_reason or _holds(writer.writes | writer.makes, suggestion.table)
+            if writes and (reader.incomplete_reason or _holds(reader.reads, suggestion.read_as or suggestion.table)):
+                yield edge
+
+
+def _holds(tables: Collection[Table], label: str) -> bool:
+    """The scan could ask the warehouse which schema a bare name means, and how it compares letters."""
+    wanted = label.lower()
+    return any(
+        table.label.lower() == wanted or (table.assumed and f".{wanted}".endswith(f".{table.name.lower()}"))
+        for table in tables
+    )
+
+
+def _patched(trial: Trial, question: Question, edges: list[Edge]) -> bytes:
+    patch = make_patch(trial, question.source, edges)
+    if patch.unsafe:
+        raise UnsafeError(patch.unsafe[question.dag_id])
+    if question.chosen is None or question.chosen == set(edges):
+        return patch.after
+    # Narrowed in the way that the window showed it, so that what is written is what was reviewed.
+    after = keeping(question.source, patch.after, edges, question.chosen)
+    verify(trial, question.source, after, question.chosen)
+    return after
+
+
+def _main(asked: Path, answered: Path) -> None:
+    try:
+        found = answer(Question.model_validate_json(asked.read_bytes()))
+    except Exception as error:  # noqa: BLE001
+        found = Examined(unsafe=f"making it crashed ({type(error).__name__})")
+    answered.write_text(found.model_dump_json(), "utf-8")
+    # A thread that the file started would hold up an ordinary exit.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _main(*map(Path, sys.argv[1:]))

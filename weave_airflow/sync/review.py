@@ -1,0 +1,162 @@
+"""What the Sync Dependencies window shows of one DAG. All of it is quick: the DAG's file is read, and not run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata.dag_files import Place, find_place
+from weave_airflow.airflow_io.metadata.dags import tags_of
+from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.checks.order import ORDER
+from weave_airflow.findings.reports import NotFoundError, Reader, narrowed, outline
+from weave_airflow.findings.store import findings
+from weave_airflow.model.finding import Answer, Finding
+from weave_airflow.model.graph import Graph
+from weave_airflow.settings import settings
+from weave_airflow.sync import store
+from weave_airflow.sync.edge import Edge, Suggestion, is_missing
+from weave_airflow.sync.lock import why_locked
+from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, digest, glance
+
+
+@dataclass(frozen=True, slots=True)
+class Reviewer:
+    reader: Reader
+    may_edit: frozenset[str]
+    # Whether they may read the code of all these DAGs. It takes a database connection of its own.
+    may_read_code: Callable[[Collection[str]], bool]
+
+
+@dataclass(frozen=True, slots=True)
+class DagReview:
+    dag_id: str
+    place: Place
+    scanned_at: datetime | None
+    # By the id of its finding.
+    suggestions: Mapping[str, Suggestion]
+    wrong_order: tuple[Finding, ...]
+    unchecked: tuple[str, ...]
+    # Suggestions of the last scan that a change to the DAG has overtaken.
+    overtaken: int
+    lock: str | None
+    # Why this reviewer gets only the lines to paste, as a clause.
+    no_patch: str | None
+    # Why they cannot have the file written, the lock aside, as a sentence.
+    no_edit: str | None
+    undo: Change | None
+    redo: Change | None
+
+    @property
+    def token(self) -> str:
+        """Stands for what a window showed. A new scan that suggests the same leaves it as it is."""
+        source = b"" if self.no_patch else self.place.source
+        return digest(json.dumps([self.dag_id, digest(source), list(self.suggestions)]).encode())
+
+
+def review(session: Session, reviewer: Reviewer, dag_id: str) -> DagReview:
+    """Leaves the session with no connection."""
+    narrowed(reviewer.reader.dag_ids(session), dag_id)
+    place = find_place(session, dag_id)
+    if place is None:
+        raise NotFoundError(f'No DAG has the id "{dag_id}".')
+    outcome = next((held for held in findings.load(session, [dag_id]) if held.family == ORDER.name), None)
+    # The outline holds what is missing or overdue.
+    found = list(outline(session, [dag_id]).findings)
+    if outcome:
+        # What was added since may have been taken out again by hand.
+        found += [*outcome.findings, *store.resolved_since(session, dag_id, outcome.as_of)]
+    found = [finding for finding in found if finding.rule in {rule.id for rule in ORDER.rules}]
+    [stored] = read_definitions(session, [dag_id])
+    tags = tags_of(session, [dag_id])[dag_id]
+    session.rollback()
+
+    no_patch = place.absent if reviewer.may_read_code(place.dag_ids) else "you may not read the code in its file"
+    memory, fault = _memory(place)
+    no_edit = _why_no_edit(reviewer, place, no_patch) or fault
+    undo, redo = undoable(memory, place, dag_id), redoable(memory, place, dag_id)
+    # Airflow's copy of the DAG lags behind the file, so what Weave itself has done to the file counts for more.
+    added, taken_out = set(_added(memory, place)), {edge for change in _undone(memory, place) for edge in change.edges}
+    graph = None if stored.unreadable else Graph(stored.tasks)
+    offered = {id_: suggestion for id_, suggestion in _suggestions(found) if suggestion.edge not in added}
+    suggestions = {
+        id_: suggestion
+        for id_, suggestion in offered.items()
+        if graph is None or suggestion.edge in taken_out or is_missing(suggestion.edge, graph)
+    }
+    return DagReview(
+        dag_id,
+        place,
+        outcome.as_of if outcome else None,
+        suggestions,
+        tuple(each for each in found if each.answer is Answer.PROBLEM and each.rule == "order.reversed"),
+        tuple(dict.fromkeys(each.text for each in found if each.answer is Answer.UNCHECKED)),
+        len(offered) - len(suggestions),
+        why_locked(tags, place.paths[0] if place.paths and not no_edit else None),
+        no_patch,
+        no_edit,
+        undo,
+        redo,
+    )
+
+
+def undoable(memory: Memory, place: Place, dag_id: str) -> Change | None:
+    """The window takes back only its own changes, each of which is to one DAG."""
+    last = next(_applied(memory, place), None)
+    return last if last and last.finding_ids and last.edges[0].dag_id == dag_id else None
+
+
+def redoable(memory: Memory, place: Place, dag_id: str) -> Change | None:
+    last = next(_undone(memory, place), None)
+    return last if last and last.edges[0].dag_id == dag_id else None
+
+
+def _applied(memory: Memory, place: Place) -> Iterator[Change]:
+    """The changes that made the file what it is, latest first."""
+    source = place.source
+    for change in _of_file(place, (change for step in reversed(memory.steps) for change in step)):
+        if change.after == source:
+            yield change
+            source = change.before
+
+
+def _undone(memory: Memory, place: Place) -> Iterator[Change]:
+    """The changes that can be made again, in order."""
+    source = place.source
+    for change in _of_file(place, reversed(memory.undone)):
+        if change.before == source:
+            yield change
+            source = change.after
+
+
+def _added(memory: Memory, place: Place) -> Iterator[Edge]:
+    return (edge for change in _applied(memory, place) for edge in change.edges)
+
+
+def _of_file(place: Place, changes: Iterable[Change]) -> Iterator[Change]:
+    return (change for change in changes if place.paths and change.file.resolve() == place.paths[0].resolve())
+
+
+def _memory(place: Place) -> tuple[Memory, str | None]:
+    try:
+        return glance() if place.paths else Memory(), None
+    except (OSError, DamagedMemoryError) as error:
+        return Memory(), f"Weave could not undo a change, so it makes none. {error}"
+
+
+def _why_no_edit(reviewer: Reviewer, place: Place, no_patch: str | None) -> str | None:
+    if not settings().allow_source_edits:
+        return "Weave does not change DAG files here, because [weave] allow_source_edits is off."
+    if not place.dag_ids <= reviewer.may_edit:
+        return "You may not edit this DAG's file."
+    return f"Weave cannot change this DAG: {no_patch}." if no_patch else None
+
+
+def _suggestions(found: Iterable[Finding]) -> Iterator[tuple[str, Suggestion]]:
+    missing = [each for each in found if each.answer is Answer.PROBLEM and each.rule == "order.missing"]
+    for each in sorted(missing, key=lambda each: (each.evidence["writer"], each.evidence["reader"], each.id)):
+        yield each.id, Suggestion.of(each)

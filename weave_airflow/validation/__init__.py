@@ -1,0 +1,1 @@
+"""Whether SQL compiles, given what earlier tasks will have made."""

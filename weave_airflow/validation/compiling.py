@@ -1,0 +1,227 @@
+"""Puts each task's statements to its database, standing in for the tables that will exist by the time it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from weave_airflow.allocation.checking import AllocationCheck
+from weave_airflow.engines.compiling import Refusal
+from weave_airflow.engines.link import Link, UnverifiedError
+from weave_airflow.lineage.reading import Analyser, SourcedStatement
+from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
+from weave_airflow.model.graph import Graph
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.tables import Index, Table
+from weave_airflow.sql.names import CREATES, SqlSession
+from weave_airflow.sql.statement import Action, Name, Statement
+from weave_airflow.validation.refusals import CompileError, Refusals
+from weave_airflow.validation.stub_tables import PredictedSchema, Shape, StubTables
+
+# A stand-in has no key and no hidden columns, and the parser's spelling is not the user's.
+_SURE_OF_PROBES = (ErrorKind.COLUMN, ErrorKind.TABLE, ErrorKind.OBJECT)
+_HIDDEN_COLUMNS = {"ctid", "oid", "xmin", "xmax", "tableoid", "rowid", "_rowid_"}
+_MOST_DEPTH = 40
+
+
+@dataclass
+class Result:
+    said: list[SqlError | Unverified] = field(default_factory=list)
+    # What was found of its allocations. None if that check did not finish.
+    allocation: list[SqlError | Unverified] | None = None
+    # What the task leaves of the tables that it shapes.
+    shapes: dict[Table, Shape | PredictedSchema] = field(default_factory=dict)
+
+
+class Validator:
+    """`fetch` gives another DAG, studied, for the tables that its tasks make."""
+
+    def __init__(self, analyser: Analyser, index: Index, fetch: Callable[[str], Dag | None]) -> None:
+        self.analyser = analyser
+        self.index = index
+        self._fetch = fetch
+        self._results: dict[tuple[str, str], Result] = {}
+        self._graphs: dict[str, tuple[Graph, dict[Table, list[str]]]] = {}
+        self._depth = 0
+
+    def compile(self, dag: Dag) -> Dag:
+        # Upstream first, so that a long chain of stand-ins needs no deep recursion.
+        for task_id in self.graph(dag)[0].order:
+            self._result(dag, task_id)
+        return replace(dag, tasks=tuple(self._with_results(dag, task) for task in dag.tasks))
+
+    def _with_results(self, dag: Dag, task: Task) -> Task:
+        result = self._result(dag, task.task_id)
+        allocation = None if result.allocation is None else tuple(dict.fromkeys(result.allocation))
+        analysis = replace(task.analysis, compiled=tuple(dict.fromkeys(result.said)), allocation=allocation)
+        return replace(task, analysis=analysis)
+
+    def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | PredictedSchema | None:
+        graph, shapers = self.graph(dag)
+        table = next((twin for twin in self.analyser.warehouses.twins(table) if twin in shapers), table)
+        earlier = [task_id for task_id in shapers.get(table, ()) if graph.precedes(task_id, task.task_id)]
+        last = earlier[-1:]
+        for task_id in reversed(earlier[:-1]):
+            if not any(graph.precedes(task_id, later) for later in last):
+                last.append(task_id)
+        left = [self._result(dag, task_id).shapes.get(table, PredictedSchema.UNKNOWN) for task_id in last]
+        if len(left) > 1:  # each of those that run side by side knows only its own change
+            return PredictedSchema.GONE if PredictedSchema.GONE in left else PredictedSchema.UNKNOWN
+        return left[0] if left else None
+
+    def made_elsewhere(self, table: Table) -> Shape | PredictedSchema | None:
+        table = next(filter(self.index.maker, self.analyser.warehouses.twins(table)), table)
+        if maker := self.index.maker(table):
+            dag = self._fetch(maker[0])
+            if dag is None or maker[1] not in dag.task_ids:
+                return PredictedSchema.UNKNOWN
+            return self._result(dag, maker[1]).shapes.get(table, PredictedSchema.UNKNOWN)
+        return PredictedSchema.UNKNOWN if self.index.comes_and_goes(table) else None
+
+    def graph(self, dag: Dag) -> tuple[Graph, dict[Table, list[str]]]:
+        if dag.dag_id not in self._graphs:
+            graph = Graph(dag.tasks)
+            shapers: dict[Table, list[str]] = {}
+            for task_id in graph.order:
+                tables = graph.tasks[task_id].analysis.tables
+                for table in tables.shapes | tables.drops | tables.renames_away:
+                    shapers.setdefault(table, []).append(task_id)
+            self._graphs[dag.dag_id] = graph, shapers
+        return self._graphs[dag.dag_id]
+
+    def _result(self, dag: Dag, task_id: str) -> Result:
+        key = (dag.dag_id, task_id)
+        if key not in self._results:
+            if self._depth >= _MOST_DEPTH:
+                return Result()
+            # Whatever asks for this task's tables while it is being compiled finds them unknown.
+            self._results[key] = Result()
+            self._depth += 1
+            try:
+                self._results[key] = _TaskValidator(self, dag, self.graph(dag)[0].tasks[task_id]).run()
+            except Exception as error:  # noqa: BLE001
+                self._results[key] = Result(
+                    [Unverified(f"the check crashed ({type(error).__name__})", interrupted=True)]
+                )
+            self._depth -= 1
+        return self._results[key]
+
+
+class _TaskValidator:
+    def __init__(self, validator: Validator, dag: Dag, task: Task) -> None:
+        self._validator, self._dag, self._task = validator, dag, task
+        self._result, self._parses = Result(), validator.analyser.parses[dag.dag_id]
+        self._link: Link
+        self._session: SqlSession
+        self._dialect = ""
+        self._stubs: StubTables
+        self._refusals: Refusals
+
+    def run(self) -> Result:
+        validator, dag, task = self._validator, self._dag, self._task
+        upstream, graph = partial(validator.left_upstream, dag, task), validator.graph(dag)[0]
+        for script in validator.analyser.scripts(dag, task):
+            self._link, self._session = script.link, script.session()
+            self._result.said += script.flaws
+            self._dialect = script.database.dialect or ""
+            self._stubs = StubTables(
+                self._link, self._session, self._parses, self._result.shapes, upstream, validator.made_elsewhere
+            )
+            self._refusals = Refusals(validator.analyser, validator.index, graph, dag, task, self._link, self._session)
+            if script.allocation:
+                check = AllocationCheck(script, self._session, self._stubs, self._refusals, self._judge)
+                self._result.allocation = [*(self._result.allocation or ()), *check.run()]
+                self._result.said += [part for part in script.parts if isinstance(part, Unverified)]
+                continue
+            number = 0
+            for part in script.parts:
+                if not isinstance(part, SourcedStatement):
+                    self._result.said.append(part)
+                    self._refusals.skip()
+                elif part.source:
+                    number += 1
+                    self._statement(part, number)
+                else:
+                    self._stubs.step(part.statement, None)
+        return self._result
+
+    def _statement(self, said: SourcedStatement, number: int) -> None:
+        statement, made = said.statement, None
+        try:
+            if isinstance(self._link.compiler, Unverified) and statement.whole:
+                raise UnverifiedError(self._link.compiler)
+            self._judge(said)
+            made = self._stubs.shape_made(statement)
+        except UnverifiedError as error:
+            self._result.said.append(error.unverified)
+        except CompileError as error:
+            self._result.said.append(self._refusals.verdict(error, said, number))
+        self._stubs.step(statement, made)
+        self._refusals.step(statement)
+
+    def _judge(self, said: SourcedStatement) -> None:
+        """Returns only if the statement is clean."""
+        statement = said.statement
+        if not statement.whole:
+            raise UnverifiedError(Unverified(str(statement.incomplete_reason)))
+        refusal = self._link.prepare(statement.text, self._session.database.search_path)
+        if refusal and refusal.kind is ErrorKind.SYNTAX:
+            raise CompileError(refusal, statement.text)
+        if statement.opaque:
+            raise UnverifiedError(
+                Unverified(statement.incomplete_reason or "no database checks a routine's body before it runs")
+            )
+        needed = [
+            effect.table for effect in statement.effects if effect.action not in CREATES and not effect.conditional
+        ]
+        predictions = {name: self._stubs.predicted(name) for name in (*statement.reads, *needed)}
+        changed = any(predicted is not PredictedSchema.AS_IT_IS for predicted in predictions.values())
+        is_plain = all(effect.action in (Action.WRITE, Action.DELETE_SOME) for effect in statement.effects)
+        # Preparing anything else checks little more than its syntax.
+        is_prepared_whole = is_plain and statement.text[:4].upper() != "COPY"
+        looked_at_in_parts = (ErrorKind.READ_ONLY,) if is_prepared_whole else (ErrorKind.READ_ONLY, ErrorKind.TABLE)
+        if refusal and not changed and refusal.kind not in looked_at_in_parts:
+            raise CompileError(refusal, statement.text)
+        if (changed or refusal or not is_prepared_whole) and (statement.reads or statement.effects):
+            self._judge_in_parts(statement, needed)
+        if gone := next((name for name, predicted in predictions.items() if predicted is PredictedSchema.GONE), None):
+            raise UnverifiedError(Unverified(f'it uses the table "{gone.name}" after that is dropped or renamed'))
+
+    def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:
+        for name in dict.fromkeys(needed):
+            if self._stubs.predicted(name) is PredictedSchema.AS_IT_IS and self._link.exists(
+                self._session.resolve(name)
+            ):
+                continue
+            parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
+            self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
+        only_removes = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
+        if (only_removes or statement.names_only) and not statement.reads:
+            return
+        probes = self._parses.probes(statement.text, self._dialect)
+        for query in filter(None, (probes.target, probes.source, *probes.others)):
+            self._probe(query, is_users=query is probes.source)
+        if probes.target and (target := self._stubs.columns(probes.target)):
+            source = self._stubs.columns(probes.source) if probes.source else None
+            for width in probes.widths or ([len(source)] if source else []):
+                if width > len(target) or (width < len(target) and probes.listed):
+                    refusal = Refusal(ErrorKind.MEANING, f"it inserts {width} values into {len(target)} columns")
+                    raise CompileError(refusal, statement.text)
+        if not probes.covers_statement:
+            raise UnverifiedError(Unverified("one of its statements cannot be prepared until its tables exist"))
+
+    def _probe(self, query: str, *, is_users: bool = False, in_target: bool = False) -> None:
+        text, unknown = self._stubs.put_into(query)
+        refusal = self._link.prepare(text, self._session.database.search_path)
+        if refusal is None:
+            return
+        if unknown and not (in_target and refusal.kind is not ErrorKind.TABLE):
+            raise UnverifiedError(
+                Unverified(f'Weave could not work out what the table "{unknown}" will be when it runs')
+            )
+        is_exact = is_users and text == query and refusal.kind is not ErrorKind.SYNTAX
+        sure = _SURE_OF_PROBES if is_users else (ErrorKind.COLUMN, ErrorKind.TABLE)
+        if not is_exact and (refusal.kind not in sure or (refusal.name or "").lower() in _HIDDEN_COLUMNS):
+            refusal = replace(refusal, kind=ErrorKind.UNSURE)
+        raise CompileError(refusal if is_users else replace(refusal, position=None), text)

@@ -1,0 +1,172 @@
+"""Foresees the columns that a table will have when a statement runs, and stands in for it in queries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+
+from weave_airflow.engines.link import Link, UnverifiedError
+from weave_airflow.lineage.parse_cache import Parses
+from weave_airflow.model.analysis import Unverified
+from weave_airflow.model.tables import Table
+from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession
+from weave_airflow.sql.probes import Column, Probes
+from weave_airflow.sql.statement import Action, Effect, Name, Statement
+
+Shape = tuple[Column, ...]
+
+
+class PredictedSchema(Enum):
+    """What else a table may be by the time that a statement runs, besides a known shape."""
+
+    AS_IT_IS = auto()
+    UNKNOWN = auto()
+    # Dropped or renamed, though something that Weave does not see may make it again.
+    GONE = auto()
+
+
+Predictor = Callable[[Table], Shape | PredictedSchema | None]
+
+
+class StubTables:
+    """For one script. It adds to `shapes` what the script leaves of the tables that it shapes."""
+
+    def __init__(
+        self,
+        link: Link,
+        session: SqlSession,
+        parses: Parses,
+        shapes: dict[Table, Shape | PredictedSchema],
+        left_upstream: Predictor,
+        made_elsewhere: Predictor,
+    ) -> None:
+        self._link, self._session, self._parses, self._shapes = link, session, parses, shapes
+        self._left_upstream, self._made_elsewhere = left_upstream, made_elsewhere
+        self._dialect = session.database.dialect or ""
+
+    def step(self, statement: Statement, made: Shape | None) -> None:
+        """Moves the session past a statement. `made` is the shape of the table that it creates, if that is known."""
+        before = [self._shape_now(effect) for effect in statement.effects]
+        for effect, old, (table, renamed) in zip(statement.effects, before, self._session.step(statement), strict=True):
+            if renamed:
+                self._shapes |= {table: PredictedSchema.GONE, renamed: old or PredictedSchema.UNKNOWN}
+            elif effect.action is Action.DROP:
+                self._shapes[table] = PredictedSchema.GONE
+            elif effect.action is Action.ALTER and self._left(table) is not PredictedSchema.GONE:
+                self._shapes[table] = (
+                    _altered(old, self._probes(statement), self._dialect) if old else PredictedSchema.UNKNOWN
+                )
+            elif effect.action in CREATES:
+                self._shapes[table] = old or made or PredictedSchema.UNKNOWN
+
+    def _left(self, table: Table) -> Shape | PredictedSchema | None:
+        return self._shapes.get(table) or self._left_upstream(table)
+
+    def _probes(self, statement: Statement) -> Probes:
+        return self._parses.probes(statement.text, self._dialect)
+
+    def _shape_now(self, effect: Effect) -> Shape | None:
+        """The columns of a table that a statement alters, renames, or creates only if it is missing."""
+        if effect.action not in (Action.ALTER, Action.RENAME) and not (effect.action in CREATES and effect.conditional):
+            return None
+        try:
+            table = self._session.resolve(effect.table)
+            predicted = self.predicted(effect.table, made_elsewhere=effect.action not in CREATES)
+            if predicted is PredictedSchema.AS_IT_IS:
+                return None if effect.temporary else self._link.columns_of(table)
+        except UnverifiedError:
+            return None
+        return None if isinstance(predicted, PredictedSchema) else predicted
+
+    def set_prediction(self, name: Name, predicted: Shape | PredictedSchema) -> None:
+        self._shapes[self._session.resolve(name)] = predicted
+
+    def shape(self, name: Name) -> Shape | PredictedSchema | None:
+        """The columns that a table will have, with their types where those are known. None if there will be none."""
+        predicted = self._predicted(name, made_elsewhere=True)
+        return self._link.columns_of(self._session.resolve(name)) if predicted is None else predicted
+
+    def predicted(self, name: Name, *, made_elsewhere: bool = True) -> Shape | PredictedSchema:
+        predicted, table = self._predicted(name, made_elsewhere=made_elsewhere), self._session.resolve(name)
+        if predicted is None:
+            return PredictedSchema.AS_IT_IS
+        real = None if table.schema == TEMPORARY else self._link.columns_of(table)
+        if self._dialect == "sqlite" and real and isinstance(predicted, tuple):  # types change nothing that compiles
+            return PredictedSchema.AS_IT_IS if [c.name for c in predicted] == [c.name for c in real] else predicted
+        return PredictedSchema.AS_IT_IS if predicted == real else predicted
+
+    def _predicted(self, name: Name, *, made_elsewhere: bool) -> Shape | PredictedSchema | None:
+        table = self._session.resolve(name)
+        predicted = self._left(table)
+        if table.schema == TEMPORARY:
+            return predicted or PredictedSchema.UNKNOWN
+        real = self._link.columns_of(table)
+        if predicted is None and real is None and made_elsewhere:
+            predictions = (self._made_elsewhere(candidate) for candidate in self._session.candidates(name))
+            predicted = next((each for each in predictions if each), None)
+        return predicted
+
+    def put_into(self, query: str) -> tuple[str, str | None]:
+        """The query with a row of typed NULLs for each table that will differ, and a table that cannot be foreseen."""
+        unknown = None
+        statements = self._parses.script(query, self._dialect)
+        names = [name for statement in statements for name in statement.reads]
+        if not names and statements[0].opaque:
+            raise UnverifiedError(Unverified("Weave's SQL parser could not read one of its statements"))
+        for name in sorted(names, key=lambda name: name.span or (0, 0), reverse=True):
+            predicted = self.predicted(name)
+            if predicted in (PredictedSchema.UNKNOWN, PredictedSchema.GONE) or (
+                predicted is not PredictedSchema.AS_IT_IS and name.span is None
+            ):
+                unknown = name.name
+            elif not isinstance(predicted, PredictedSchema) and name.span:
+                alias = "" if name.aliased else f" AS {self._link.quoted(name.name)}"
+                before = re.sub(r"(?i)\bTABLE\s+$", "SELECT * FROM ", query[: name.span[0]])
+                before = re.sub(r"(?i)\bONLY\s+$", "", before)
+                query = f"{before}({self._row_of(predicted)}){alias}{query[name.span[1] :]}"
+        return query, unknown
+
+    def _row_of(self, shape: Shape) -> str:
+        typed = self._dialect == "postgres"
+        values = (f"CAST(NULL AS {column.type})" if typed and column.type else "NULL" for column in shape)
+        return "SELECT " + ", ".join(f"{v} AS {self._link.quoted(c.name)}" for v, c in zip(values, shape, strict=True))
+
+    def columns(self, query: str) -> Shape | None:
+        return self._link.columns(self.put_into(query)[0], self._session.database.search_path)
+
+    def shape_made(self, statement: Statement) -> Shape | None:
+        if not any(effect.action in CREATES for effect in statement.effects):
+            return None
+        probes = self._probes(statement)
+        if not probes.covers_table:
+            return None
+        if not probes.source and self._dialect == "sqlite":
+            return probes.columns
+        if not probes.source:
+            return self._link.columns(self._row_of(probes.columns), self._session.database.search_path)
+        shape = self.columns(probes.source)
+        if shape and probes.columns:
+            if self._dialect == "mysql":
+                return None  # there the two lists of columns are merged
+            shape = (
+                *(replace(c, name=n.name) for c, n in zip(shape, probes.columns, strict=False)),
+                *shape[len(probes.columns) :],
+            )
+        return shape
+
+
+def _altered(shape: Shape, probes: Probes, dialect: str) -> Shape:
+    def key(name: str) -> str:
+        return name if dialect == "postgres" else name.lower()
+
+    columns = list(shape)
+    for old, new in probes.changes:
+        if new is None:
+            columns = [column for column in columns if key(column.name) != key(str(old))]
+        elif old is not None:
+            columns = [Column(new.name, new.type or c.type) if key(c.name) == key(old) else c for c in columns]
+        elif all(key(column.name) != key(new.name) for column in columns):
+            columns.append(new)
+    return tuple(columns)

@@ -1,1 +1,0 @@
-"""Measures tables with SQL that the engine runs. No row comes into the worker."""

@@ -1,1 +1,0 @@
-"""Delta Lake and Iceberg tables, compared through their own versions. Nothing here writes."""

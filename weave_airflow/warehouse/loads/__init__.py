@@ -1,1 +1,0 @@
-"""What the load and allocation operators ask of a warehouse or a folder. The monitor never imports this."""
