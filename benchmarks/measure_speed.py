@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,12 @@ import pandas as pd
 
 from benchmarks.environments import python_with
 from tests.support.exact import exact_psi
+from tests.support.profiling import profiler_of
 from tests.support.servers import Postgres
 from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.engines.profiling import Budget
 from weave_airflow.model.shift import shift
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.opening import open_profiler
 
 ROUNDS = 5
 VERSIONS = ("old", "new")
@@ -105,9 +104,9 @@ def load(server: Postgres, folder: Path, frames: dict[str, pd.DataFrame]) -> Non
 
 
 def scores(engine: str) -> dict[str, float]:
-    with closing(open_profiler(engine, None, [])) as profiler:
-        before = profiler.before(Table("", "", SCHEMAS[engine], "old"), Budget(600))
-        after = profiler.after(Table("", "", SCHEMAS[engine], "new"), Budget(600))[1]
+    profiler = profiler_of(engine)
+    before = profiler.before(Table("", "", SCHEMAS[engine], "old"), Budget(600)).spread
+    after = profiler.after(Table("", "", SCHEMAS[engine], "new"), None, Budget(600)).after
     return {name: shift(before.sketches[name], after.sketches[name]).score for name in DECIMALS}
 
 

@@ -47,13 +47,13 @@ def floor(estate: Estate) -> None:
 
 
 def scan(estate: Estate) -> None:
-    from weave_airflow.scan import publishing, sources
+    from weave_airflow.scan import deployment
     from weave_airflow.scan.protocol import Publication
 
     with Session(estate.engine) as session:
         now = datetime.now(UTC)
-        outcomes = sources.judge_deployment(session, now, lambda done, total: None)
-        publishing.publish(session, Publication(now, tuple(outcomes)))
+        outcomes = deployment.judge_deployment(session, now, lambda done, total: None)
+        deployment.publish(session, Publication(now, tuple(outcomes)))
         session.commit()
     judged = [each for each in outcomes if each.family == "configuration" and len(each.covered) > SQL_TASKS]
     assert len(judged) == estate.dags

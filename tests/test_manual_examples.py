@@ -13,9 +13,9 @@ from tests.support.homes import command, new_home, shell
 from tests.support.manual import PAGES, blocks
 from tests.support.projects import PLAIN
 from tests.support.values import NOW
+from weave_airflow.airflow_io.definitions.embedding import stored_events
 from weave_airflow.callbacks import on_run_end
 from weave_airflow.cli.main import new_parser
-from weave_airflow.events import stored_events
 from weave_airflow.settings import Settings, read_settings
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-import threading
 import time
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
+
+from weave_airflow.model.keys import SECRET_HEADER, SECRET_VARIABLE
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -39,8 +39,6 @@ def on_run_end(context: Context) -> None:
 def _notify(dag_id: str, run_id: str) -> None:
     from airflow.sdk import Variable
 
-    from weave_airflow.model.keys import SECRET_VARIABLE
-
     # The server makes the Variable when it finds it missing, so the first call of all is refused and the next is not.
     for _ in range(2):
         status, text = _post(dag_id, run_id, Variable.get(SECRET_VARIABLE, default=""))
@@ -51,19 +49,13 @@ def _notify(dag_id: str, run_id: str) -> None:
 
 
 def _post(dag_id: str, run_id: str, secret: str) -> tuple[int, str]:
-    """In a thread, because a client's time limit covers neither a name lookup nor an answer that trickles in."""
-    from weave_airflow.model.keys import SECRET_HEADER
+    """It uses a thread, because a client's time limit covers neither a name lookup nor an answer that trickles in."""
+    from weave_airflow.isolation import in_thread
     from weave_airflow.scan.client import connect
 
-    answer: Future[tuple[int, str]] = Future()
+    def post() -> tuple[int, str]:
+        with connect(_TIME_LIMIT, {SECRET_HEADER: secret}) as http:
+            response = http.post("/internal/run-ended", json={"dag_id": dag_id, "run_id": run_id})
+        return response.status_code, response.text
 
-    def post() -> None:
-        try:
-            with connect(_TIME_LIMIT, {SECRET_HEADER: secret}) as http:
-                response = http.post("/internal/run-ended", json={"dag_id": dag_id, "run_id": run_id})
-            answer.set_result((response.status_code, response.text))
-        except Exception as error:  # noqa: BLE001
-            answer.set_exception(error)
-
-    threading.Thread(target=post, daemon=True).start()
-    return answer.result(_TIME_LIMIT)
+    return in_thread(post, _TIME_LIMIT)

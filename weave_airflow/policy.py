@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
+from weave_airflow.airflow_io.policies import rehearse_storing
 from weave_airflow.airflow_io.versions import airflow_version, is_known
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def apply(dag: DAG) -> None:
         try:
             with _undone_on_error(dag):
                 if _apply(dag):
-                    _rehearse_storing(dag)
+                    rehearse_storing(dag)
         except Exception:
             _stepped_aside = True
             log.exception("Weave's policy steps aside: it met an error on Airflow %s.", airflow_version())
@@ -98,10 +99,3 @@ def _undone_on_error(dag: DAG) -> Iterator[None]:
             for added in held.keys() - names:
                 del held[added]
         raise
-
-
-def _rehearse_storing(dag: DAG) -> None:
-    """Airflow stores the DAG after the policy has returned, where an error would fail its import."""
-    from airflow.serialization.serialized_objects import DagSerialization
-
-    DagSerialization.from_dict(DagSerialization.to_dict(dag))

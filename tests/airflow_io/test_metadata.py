@@ -8,9 +8,10 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG
 from sqlalchemy import event, select, update
 
-from weave_airflow.scan import publishing
+from weave_airflow.airflow_io.metadata.dags import list_dag_ids
+from weave_airflow.scan import deployment as publishing
 from weave_airflow.scan.protocol import Shard
-from weave_airflow.scan.snapshot import list_dag_ids, snapshot
+from weave_airflow.scan.snapshot import snapshot
 
 SECOND, DAY = timedelta(seconds=1), timedelta(days=1)
 

@@ -19,6 +19,7 @@ from weave_airflow.alerts.notification import MOST_ALERTS, Notification, what_fi
 from weave_airflow.alerts.sender import SendRequest
 from weave_airflow.model.channel import Channel
 from weave_airflow.model.finding import Answer, Finding
+from weave_airflow.model.verdict import About, Confidence
 from weave_airflow.settings import read_settings
 
 NOW = datetime(2026, 12, 25, 9, tzinfo=UTC)
@@ -27,7 +28,9 @@ AS_TEXT = f"{MARKUP} Bcc: eve@example.com"
 
 
 def began(dag_id="sales", text="It broke.", rule="data.rows", **evidence):
-    return wording.began([Finding("id", Answer.PROBLEM, rule, dag_id, None, text, evidence=evidence)], NOW)
+    return wording.began(
+        [Finding("id", Answer.PROBLEM, rule, dag_id, None, text, Confidence.HIGH, *About.split(evidence))], NOW
+    )
 
 
 def letter_of(*alerts):

@@ -23,8 +23,9 @@ from weave_airflow.alerts.watch import watch
 from weave_airflow.db import tables
 from weave_airflow.findings.store import findings, snoozes
 from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze, stable_id
-from weave_airflow.model.verdict import Confidence
-from weave_airflow.scan import publishing, retention
+from weave_airflow.model.verdict import About, Confidence
+from weave_airflow.scan import retention
+from weave_airflow.scan.deployment import publish as publish_scan
 from weave_airflow.scan.protocol import Failure, Publication, Shard
 from weave_airflow.scan.run_end import catch_up
 
@@ -67,7 +68,7 @@ def said(rule, answer=Answer.PROBLEM, task_id="load", **fields):
 
 def publish(session, family, *found, tasks=("load",), covered=("", "load")):
     now = datetime.now(UTC)
-    publishing.publish(
+    publish_scan(
         session, Publication(now, (Outcome("sales", family, now, tasks, frozenset(covered), frozenset(), found),))
     )
     session.commit()
@@ -148,7 +149,7 @@ def test_a_failed_scan_low_confidence_and_an_unchecked_rule_fix_nothing(session,
     for found in (low, said("data.rows", Answer.UNCHECKED), said("data.rows"), said("data.rows", Answer.UNCHECKED)):
         publish(session, "data", found)
         assert sent(session) == []
-        publishing.publish(session, Publication(datetime.now(UTC), (), (Failure("data", Shard(0, 1)),)))
+        publish_scan(session, Publication(datetime.now(UTC), (), (Failure("data", Shard(0, 1)),)))
         assert sent(session) == []
     publish(session, "data", said("data.spread", Answer.UNCHECKED), said("data.rows", Answer.UNCHECKED, "tidy"))
     assert sent(session) == [("cleared", "data.rows", "sales")]
@@ -204,11 +205,11 @@ def test_a_hidden_failure_is_not_fixed_by_the_whole_run_failing(session, deploym
 @one_engine
 def test_a_fault_in_sql_is_not_fixed_by_another_nor_empty_values_by_losing_the_column(session, deployment):
     deployment.dag("sales")
-    publish(session, "configuration", said("config.sql", evidence={"column": "a"}))
-    publish(session, "data", said("data.empty_values", evidence={"column": "a"}))
+    publish(session, "configuration", said("config.sql", about=About(column="a")))
+    publish(session, "data", said("data.empty_values", about=About(column="a")))
     letters(session)
     publish(session, "configuration", said("config.sql"))
-    publish(session, "data", said("data.columns", evidence={"column": "a", "now": None}))
+    publish(session, "data", said("data.columns", about=About(column="a"), details={"now": None}))
     expected = [("problem", "config.sql"), ("closed", "data.empty_values"), ("problem", "data.columns")]
     assert [(state, rule) for state, rule, _ in sent(session)] == expected
 
@@ -374,7 +375,7 @@ def test_whatever_the_outages_a_channel_hears_each_change_once_and_in_order(sess
     chance, states, heard = random.Random(7), [], []
     for _ in range(60):
         states.append(chance.choice(["problem", "cleared"]) if states else "problem")
-        publish(session, "data", *[said("data.rows", evidence={"run_id": len(states)})] * (states[-1] == "problem"))
+        publish(session, "data", *[said("data.rows", about=About(str(len(states))))] * (states[-1] == "problem"))
         if chance.random() < 0.3:
             heard += sent(session)
         elif claimed := claim(session, "ops", later(minutes=2)):

@@ -1,13 +1,12 @@
-from contextlib import closing
-
 import pytest
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 
+from tests.support.profiling import counts_and_spread, profiler_of
 from tests.support.warehouses import Warehouse, insert, literal, quoted
 from weave_airflow.engines.other.profiler import PortableProfiler
 from weave_airflow.engines.profiling import Budget
+from weave_airflow.engines.registry import engine_named
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.opening import open_profiler
 
 SKETCHING = ["postgres", "mysql", "sqlite", "duckdb"]
 
@@ -42,18 +41,16 @@ class Site(Warehouse):
 
     def profiler(self):
         return (
-            PortableProfiler(PostgresHook("wh"), "postgres")
+            PortableProfiler(PostgresHook("wh"), engine_named("postgres").dialect)
             if self.kind == "portable"
-            else open_profiler("wh", None, [])
+            else profiler_of("wh")
         )
 
     def before(self, name="t", seconds=60):
-        with closing(self.profiler()) as profiler:
-            return profiler.before(Table("", "", self.schema, name), Budget(seconds))
+        return self.profiler().before(Table("", "", self.schema, name), Budget(seconds)).spread
 
     def after(self, name="t", seconds=60):
-        with closing(self.profiler()) as profiler:
-            return profiler.after(Table("", "", self.schema, name), Budget(seconds))
+        return counts_and_spread(self.profiler(), Table("", "", self.schema, name), Budget(seconds))
 
     def _literal(self, value):
         if self.kind == "sqlite" and value in ("Infinity", "-Infinity"):

@@ -9,6 +9,7 @@ import pytest
 from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
 
 from tests.engines.conftest import SKETCHING, on
+from tests.support.profiling import counts_and_spread
 from weave_airflow.engines import pushdown
 from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
 from weave_airflow.model.measurement import Spread
@@ -31,7 +32,7 @@ def reason(ask, *arguments, **options):
 
 @on(*SKETCHING)
 def test_the_engine_stops_a_query_when_the_budget_ends(filled):
-    with closing(filled.profiler()._connect()) as engine:
+    with closing(filled.profiler().connect()) as engine:
         assert reason(engine.rows, ENDLESS, Budget(0.2)) == OUT_OF_TIME
         if filled.kind == "postgres":
             assert filled.run("SELECT pid FROM pg_locks WHERE relation = 't'::regclass") == []
@@ -40,7 +41,7 @@ def test_the_engine_stops_a_query_when_the_budget_ends(filled):
 @on(*SKETCHING)
 def test_the_session_cannot_write(filled):
     with (
-        closing(filled.profiler()._connect()) as engine,
+        closing(filled.profiler().connect()) as engine,
         pytest.raises(Exception, match=r"25006|1792|READONLY|read-only"),
     ):
         engine.rows("DELETE FROM t", Budget(60))
@@ -57,7 +58,7 @@ def test_a_budget_that_ends_after_counting_keeps_the_counts(filled, monkeypatch)
         return counts
 
     monkeypatch.setattr(pushdown, "count", count_to_the_last_moment)
-    counts, spread = filled.profiler().after(Table("", "", filled.schema, "t"), budget)
+    counts, spread = counts_and_spread(filled.profiler(), Table("", "", filled.schema, "t"), budget)
     assert (counts.rows, spread.incomplete_reason) == (2000, OUT_OF_TIME)
 
 
@@ -116,7 +117,7 @@ def test_a_missing_file_had_no_rows_and_is_not_created(site):
 @on(*SKETCHING)
 def test_a_table_that_the_catalogue_says_is_too_large_is_not_scanned(filled, monkeypatch):
     filled.run("ANALYZE TABLE t" if filled.kind == "mysql" else "ANALYZE t")
-    with closing(filled.profiler()._connect()) as engine:
+    with closing(filled.profiler().connect()) as engine:
         assert engine.schema_of(Table("", "", filled.schema, "t"), Budget(60)).estimated_rows == pytest.approx(
             2000, 0.3
         )

@@ -8,10 +8,10 @@ import pytest
 
 from tests.engines.conftest import SKETCHING, on
 from tests.support.exact import exact_psi, exact_sketch
+from weave_airflow.engines import pushdown
 from weave_airflow.engines.profiling import OUT_OF_TIME, UnmeasuredError
 from weave_airflow.model.measurement import Spread
 from weave_airflow.model.shift import shift
-from weave_airflow.warehouse.gauges import sketching
 
 DOUBLE = "double precision"
 TYPES = {"id": "integer", "price": "numeric(10,2)", "weight": DOUBLE, "units": "numeric(8,0)", "note": "text"}
@@ -143,7 +143,7 @@ def test_a_table_of_a_thousand_columns_works(site):
     ],
 )
 def test_past_a_limit_on_spread_the_counts_are_kept(site, monkeypatch, limit, value, reason):
-    monkeypatch.setattr(sketching, limit, value)
+    monkeypatch.setattr(pushdown, limit, value)
     site.fill(TYPES, orders(1001))
     counts, spread = site.after()
     assert (counts.rows, spread.rows, spread.sketches) == (1001, 1001, {})

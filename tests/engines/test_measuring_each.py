@@ -10,20 +10,21 @@ from airflow.sdk import Connection
 
 from tests.engines.conftest import on
 from tests.support.exact import exact_sketch
+from tests.support.profiling import counts_and_spread, profiler_of
+from weave_airflow.engines import pushdown
 from weave_airflow.engines.compiling import UnavailableError
-from weave_airflow.engines.postgres.profiler import PostgresEngine
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.postgres.profiler import PostgresReader
 from weave_airflow.engines.profiling import Budget, UnmeasuredError
 from weave_airflow.engines.pushdown import PushdownProfiler
 from weave_airflow.model.measurement import Spread
 from weave_airflow.model.shift import deciles
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges import sketching
-from weave_airflow.warehouse.gauges.opening import open_profiler
 
 
 @pytest.fixture
 def small_samples(monkeypatch):
-    monkeypatch.setattr(sketching, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(pushdown, "SAMPLE_ROWS", 2000)
 
 
 def assert_sampled_evenly(sketch, rows):
@@ -102,14 +103,14 @@ def test_a_large_table_gives_the_same_whatever_becomes_of_the_second_connection(
     usual = site.before()
     numbers, sketched_by, has_had_its_chance, ended = itertools.count(1), [], threading.Event(), threading.Event()
 
-    class HeldUp(PostgresEngine):
+    class HeldUp(PostgresReader):
         """As by a full pooler."""
 
         def __init__(self):
             self.number = next(numbers)
             self.wait("waits to connect")
             try:
-                super().__init__(Connection.from_json(json.dumps(site.connection | {"login": login}), "wh"), None)
+                super().__init__(Address(Connection.from_json(json.dumps(site.connection | {"login": login}), "wh")))
             except UnavailableError:
                 has_had_its_chance.set()
                 raise
@@ -128,7 +129,7 @@ def test_a_large_table_gives_the_same_whatever_becomes_of_the_second_connection(
                 has_had_its_chance.wait(60)
             return super().rows(query, budget)
 
-    counts, spread = PushdownProfiler(HeldUp).after(Table("", "", "public", "t"), Budget(30))
+    counts, spread = counts_and_spread(PushdownProfiler(HeldUp), Table("", "", "public", "t"), Budget(30))
     ended.set()
     assert (counts.rows, counts.columns[0].nulls, spread.rows) == (rows, 1, rows)
     assert deciles(spread.sketches["x"]) == pytest.approx([rows * tenth / 10 for tenth in range(1, 10)], abs=rows / 200)
@@ -147,7 +148,7 @@ def test_the_limit_on_spread_goes_by_the_exact_count_of_a_large_table(site):
 def test_a_duckdb_table_is_found_in_any_case_and_by_its_database(site):
     site.fill({"x": "double"}, [[1.5]], "Sales")
     for catalog, schema in [("", "main"), ("warehouse", "main"), ("", "warehouse")]:
-        assert site.profiler().before(Table("", catalog, schema, "sales"), Budget(60)).rows == 1
+        assert site.profiler().before(Table("", catalog, schema, "sales"), Budget(60)).spread.rows == 1
 
 
 @pytest.mark.parametrize(
@@ -163,12 +164,12 @@ def test_a_duckdb_table_is_found_in_any_case_and_by_its_database(site):
 def test_a_connection_that_is_not_measured_says_why(monkeypatch, connection, allowed, said):
     monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(connection))
     with pytest.raises(UnmeasuredError, match=said):
-        open_profiler("wh", None, allowed)
+        profiler_of("wh", allowed)
 
 
 def test_an_undefined_connection_says_so():
     with pytest.raises(UnmeasuredError, match='"nowhere", which could not be looked up'):
-        open_profiler("nowhere", None, [])
+        profiler_of("nowhere")
 
 
 @on("postgres")
@@ -177,5 +178,5 @@ def test_another_engine_is_counted_once_its_connection_is_named(site, monkeypatc
     site.define(conn_type="redshift")
     # Its provider is not installed, and it speaks PostgreSQL's protocol.
     monkeypatch.setattr(Connection, "get_hook", lambda connection: PostgresHook(connection.conn_id))
-    counts, spread = open_profiler("wh", None, ["w?"]).after(Table("", "", "public", "t"), Budget(60))
+    counts, spread = counts_and_spread(profiler_of("wh", ["w?"]), Table("", "", "public", "t"), Budget(60))
     assert (counts.rows, counts.columns[0].nulls, spread.sketches) == (2, 1, {})

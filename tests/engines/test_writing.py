@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from tests.support.values import dialect_of
 from tests.support.warehouses import quoted
-from weave_airflow.engines.writing import writing
+from weave_airflow.engines.connections import writing
 from weave_airflow.sql.identifiers import parse_table
 
 ODD = "a%s ?`\"'; --$1.é"
@@ -15,14 +16,14 @@ ODD = "a%s ?`\"'; --$1.é"
     [("Costs", None, "costs"), (' fin . "Q1.""x"""', "fin", 'Q1."x"'), ("50% of it?", None, "50% of it?")],
 )
 def test_a_table_argument_is_folded_as_sql_would_fold_it(text, schema, name):
-    table = parse_table(text, "postgres")
+    table = parse_table(text, dialect_of("postgres"))
     assert (table.schema, table.name) == (schema, name)
 
 
 @pytest.mark.parametrize("text", ["", " ", "a.b.c", "a.", 'a"b', '"a', None])
 def test_what_is_no_name_is_refused(text):
     with pytest.raises(ValueError, match="is not a table's name"):
-        parse_table(text, "sqlite")
+        parse_table(text, dialect_of("sqlite"))
 
 
 def test_odd_names_stay_names_beside_parameters(wh):
@@ -54,7 +55,7 @@ def test_a_failure_undoes_ddl_too(wh):
 
 
 def test_a_second_writer_of_a_table_waits_and_then_gives_up(wh):
-    second = "from weave_airflow.engines.writing import writing\n"
+    second = "from weave_airflow.engines.connections import writing\n"
     second += "with writing('wh', wait_seconds=0.2) as db: db.lock(db.table('T'))"
     with writing("wh") as db:
         db.lock(db.table("t"))

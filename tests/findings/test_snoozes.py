@@ -11,6 +11,7 @@ from weave_airflow.findings.reports import Reader, RefusedError
 from weave_airflow.findings.snoozing import set_snooze
 from weave_airflow.findings.store import findings
 from weave_airflow.model.finding import Answer, Finding, Outcome, Snooze
+from weave_airflow.model.verdict import About
 
 ANN, BOB = Reader("ann"), Reader("bob")
 
@@ -84,7 +85,7 @@ def test_only_an_editor_snoozes_and_only_a_problem(session, failure):
 def test_snoozing_a_broken_file_covers_each_of_its_dags_that_the_user_may_edit(session, deployment):
     for dag_id in "abc":
         deployment.dag(dag_id)
-        found = Finding(dag_id * 16, Answer.PROBLEM, "config.import", dag_id, None, "Bad.", evidence={"file": "f.py"})
+        found = Finding(dag_id * 16, Answer.PROBLEM, "config.import", dag_id, None, "Bad.", about=About(file="f.py"))
         subject = frozenset([""])
         findings.publish(session, [Outcome(dag_id, "configuration", datetime.now(UTC), (), subject, subject, (found,))])
     [broken] = problems(session)

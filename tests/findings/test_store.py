@@ -106,7 +106,7 @@ def test_a_publish_that_fails_part_way_leaves_everything_as_it_was(session):
     session.commit()
     before = rows(session)
     other = outcome(replace(BROKEN, dag_id="other"), 1)
-    unstorable = replace(other, findings=(replace(other.findings[0], evidence={"x": object()}),))
+    unstorable = replace(other, findings=(replace(other.findings[0], details={"x": object()}),))
     with pytest.raises((StatementError, TypeError)):
         findings.publish(session, [outcome(MENDED, 1), unstorable])
     session.rollback()

@@ -8,11 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from openlineage_sql import parse as openlineage_parse
 
+from tests.support.values import dialect_of
 from weave_airflow.airflow_io.definitions.live import read_dag
 from weave_airflow.airflow_io.definitions.stored import read_stored
 from weave_airflow.airflow_io.files.loading import load_files
 from weave_airflow.engines.connections import Warehouses
-from weave_airflow.lineage.reading import Analyser
+from weave_airflow.engines.registry import engine_named
+from weave_airflow.lineage.analyser import Analyser
 from weave_airflow.model.definition import Use
 from weave_airflow.settings import settings as weave_settings
 from weave_airflow.sql.redacting import marked
@@ -37,7 +39,7 @@ def tables(project, task_id="a"):
     stored = as_stored(dag)
     if weave_settings().policy:
         assert stored == read_dag(dag, weave_settings().operators)
-    analysed = Analyser(Warehouses((), offline=True, dialect="postgres")).analyse(stored)
+    analysed = Analyser(Warehouses((), offline=True, fallback=engine_named("postgres"))).analyse(stored)
     [found] = [task.analysis.tables for task in analysed.tasks if task.task_id == task_id]
     uses = {use.value: sorted(t.label.removeprefix("public.") for t in getattr(found, use.value)) for use in Use}
     return {use: names for use, names in uses.items() if names} | (
@@ -316,7 +318,7 @@ def test_tables_agree_with_those_that_postgresql_locks_to_plan_the_statement(pg_
         with connection.transaction():
             connection.execute(f"EXPLAIN {text}")
             locks = connection.execute(locked).fetchall()
-        [statement] = read_script(text, "postgres")
+        [statement] = read_script(text, dialect_of("postgres"))
         assert {name.name for name in statement.reads} == {name for name, mode in locks if mode == "AccessShareLock"}
         assert {effect.table.name for effect in statement.effects} == {
             n for n, mode in locks if mode == "RowExclusiveLock"
@@ -343,7 +345,7 @@ def test_tables_agree_with_those_that_postgresql_locks_to_plan_the_statement(pg_
     ],
 )
 def test_tables_in_other_dialects_agree_with_openlineages_parser(dialect, text):
-    theirs, [ours] = openlineage_parse([text], dialect), read_script(text, dialect)
+    theirs, [ours] = openlineage_parse([text], dialect), read_script(text, dialect_of(dialect))
     assert {(n.schema, n.name) for n in ours.reads} == {(t.schema, t.name) for t in theirs.in_tables}
     assert {(e.table.schema, e.table.name) for e in ours.effects} == {(t.schema, t.name) for t in theirs.out_tables}
 
@@ -359,12 +361,12 @@ def test_tables_in_other_dialects_agree_with_openlineages_parser(dialect, text):
     ],
 )
 def test_a_fault_is_marked_in_its_statement_which_shows_no_string_or_comment(sql, fault, name, expected):
-    assert marked(sql, "postgres", fault and sql.index(fault), name) == expected
+    assert marked(sql, dialect_of("postgres"), fault and sql.index(fault), name) == expected
 
 
 @pytest.mark.parametrize(
     ("dialect", "source"), [("bigquery", "`logs.day_*`"), ("duckdb", "'data/*.parquet'"), ("databricks", "csv.`/in/*`")]
 )
 def test_what_a_wildcard_reads_is_not_known(dialect, source):
-    [statement] = read_script(f"SELECT 1 FROM {source}", dialect)
+    [statement] = read_script(f"SELECT 1 FROM {source}", dialect_of(dialect))
     assert (statement.reads, statement.incomplete_reason) == ((), "it reads tables by a wildcard")

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from tests.support.warehouses import insert, literal, values
-from weave_airflow.engines.writing import writing
+from weave_airflow.engines.connections import writing
 from weave_airflow.loads.keyed import bookmarks
 from weave_airflow.loads.keyed import load as keyed_load
 from weave_airflow.loads.keyed.columns import Keys

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from weave_airflow.engines.writing import writing
+from weave_airflow.engines.connections import writing
 
 os.environ["AIRFLOW_CONN_WARM"] = "sqlite:///:memory:"
 with suppress(ValueError), writing("warm"):

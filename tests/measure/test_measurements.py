@@ -9,7 +9,7 @@ from airflow.providers.standard.operators.python import PythonOperator
 from airflow.sdk import DAG
 from sqlalchemy import select, update
 
-from tests.support.deployment import full_scan
+from tests.support.deployment import full_scan, read_dags
 from weave_airflow.db import tables
 from weave_airflow.findings import reports
 from weave_airflow.findings.inbox import inbox
@@ -17,7 +17,6 @@ from weave_airflow.findings.reports import Reader
 from weave_airflow.model.measurement import ColumnCount, Counts, Measurement, Sketch, Spread, TableState
 from weave_airflow.model.tables import Table, TaskTables
 from weave_airflow.scan.run_end import evaluate_run
-from weave_airflow.scan.snapshot import snapshot
 
 SALES = Table("postgres://localhost:5432", "dw", "public", "sales")
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -39,7 +38,7 @@ def run_with(deployment, measurement, **fields):
 
 
 def runs(session):
-    return snapshot(session, ["sales"], datetime.now(UTC))[0].runs
+    return read_dags(session, ["sales"], datetime.now(UTC))[0].runs
 
 
 def test_a_measurement_comes_back_whole_and_its_time_is_left_out_of_the_runs(session, deployment):

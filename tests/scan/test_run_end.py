@@ -14,7 +14,7 @@ from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.reports import NotFoundError, Reader
 from weave_airflow.findings.store import messages, read_state
 from weave_airflow.model.keys import handshake_key
-from weave_airflow.scan import publishing
+from weave_airflow.scan.deployment import publish as publish_scan
 from weave_airflow.scan.protocol import Publication
 from weave_airflow.scan.run_end import catch_up, evaluate_run
 
@@ -171,6 +171,6 @@ def test_a_scan_resolves_the_findings_of_a_deleted_dag_and_empties_abandoned_xco
         for key in ("weave_findings", handshake_key("task", "nonce")):
             deployment.xcom("weave", run_id, "load", key, state)
     session.execute(delete(DagModel).where(DagModel.dag_id == "sales"))
-    publishing.publish(session, Publication(datetime.now(UTC), ()))
+    publish_scan(session, Publication(datetime.now(UTC), ()))
     assert None not in set(session.scalars(select(tables.finding.c.resolved_at)))
     assert list(session.scalars(select(XComModel.value))) == ["running", "running"]

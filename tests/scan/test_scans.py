@@ -24,7 +24,7 @@ from weave_airflow.findings import reports
 from weave_airflow.findings.report.document import as_document
 from weave_airflow.lineage import parse_cache
 from weave_airflow.policy import apply as apply_policy
-from weave_airflow.scan import publishing
+from weave_airflow.scan.deployment import publish as publish_scan
 from weave_airflow.sql.script import read_script
 
 REFILL = "TRUNCATE sales; INSERT INTO sales SELECT id, amt FROM feed WHERE day = '{{ ds }}'"
@@ -104,7 +104,7 @@ def test_a_whole_scan_makes_no_query_for_each_dag(engine, session, deployment):
             deployment.add(sql_dag(dag_id=f"dag_{number}"))
             deployment.run(f"dag_{number}", "failed")
         queries.clear()
-        publishing.publish(session, judged(session))
+        publish_scan(session, judged(session))
         counts.append(len(queries))
     assert counts[1] == counts[2]
 
@@ -118,7 +118,7 @@ def test_a_renamed_dag_takes_its_problem_along_and_a_deleted_one_leaves_nothing(
 
     under_way = judged(session)
     session.execute(delete(DagModel))
-    publishing.publish(session, under_way)
+    publish_scan(session, under_way)
     assert reports.stored_report(session, reports.Reader(None)).findings == ()
     assert [session.execute(select(table)).all() for table in (tables.outcome, tables.parse)] == [[], []]
 
@@ -143,7 +143,7 @@ def test_two_scans_at_once_store_each_finding_once(engine, session, deployment):
             together.wait(60)
             publication = judged(own)
             together.wait(60)
-            publishing.publish(own, publication)
+            publish_scan(own, publication)
             own.commit()
         return publication.started_at
 
@@ -163,7 +163,7 @@ def test_a_warehouse_that_freezes_mid_scan_is_unchecked_and_its_problem_stays(se
         return prepare(self, *arguments)
 
     monkeypatch.setattr(compiler, "STATEMENT_SECONDS", 1)
-    monkeypatch.setattr(compiler.Postgres, "prepare", freeze_first)
+    monkeypatch.setattr(compiler.PostgresCompiler, "prepare", freeze_first)
     try:
         assert scanned(session) == [("sales", "problem"), ("sales", "unchecked")]
     finally:

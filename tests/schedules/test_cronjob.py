@@ -4,8 +4,8 @@ import re
 import pytest
 import yaml
 
-from weave_airflow.cli import cronjob
 from weave_airflow.model.schedule import DeclaredEvent
+from weave_airflow.schedules import cronjob
 from weave_airflow.schedules.cron import meaning
 
 

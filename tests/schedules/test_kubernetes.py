@@ -14,11 +14,11 @@ from tests.support.manual import blocks
 from tests.support.servers import free_port, program
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.schedule import SCHEDULE
-from weave_airflow.cli.cronjob import manifest
 from weave_airflow.model.schedule import DeclaredEvent, Event, Schedules
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.schedules import cluster as reading
 from weave_airflow.schedules.cron import CronError, meaning
+from weave_airflow.schedules.cronjob import manifest
 from weave_airflow.schedules.fires import declared_event
 
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.schedule import SCHEDULE
-from weave_airflow.model.schedule import DeclaredEvent, Schedules, Span
+from weave_airflow.model.schedule import DeclaredEvent, Schedules, Span, Started
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.schedules.cron import meaning
-from weave_airflow.schedules.fires import Started, declared_event, timetable_event
+from weave_airflow.schedules.fires import declared_event, timetable_event
 
 CRONS = st.builds(
     "{} {} * * {}".format,

@@ -10,8 +10,9 @@ from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, Asset, AssetOrTimeSchedule, CronDataIntervalTimetable, CronTriggerTimetable
 from sqlalchemy import select, update
 
-from tests.support.deployment import full_scan
+from tests.support.deployment import full_scan, read_dags
 from weave_airflow.checks.engine import judge
+from weave_airflow.checks.rule import Needs
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.events import scheduled_event
 from weave_airflow.findings import reports
@@ -20,7 +21,6 @@ from weave_airflow.findings.report.text import as_text
 from weave_airflow.findings.reports import Reader
 from weave_airflow.model.snapshot import Context
 from weave_airflow.scan.run_end import evaluate_run
-from weave_airflow.scan.snapshot import snapshot
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 
@@ -44,7 +44,7 @@ def fired(deployment, at, lasting=timedelta(minutes=1), late=timedelta(0), inter
 
 
 def findings(session, now):
-    [dag] = snapshot(session, ["sales"], now, runs=False, schedules=True)
+    [dag] = read_dags(session, ["sales"], now, Needs.SCHEDULES)
     return judge(SCHEDULE, dag, Context(now), now).findings
 
 
@@ -91,7 +91,7 @@ def test_start_and_end_dates_are_honoured(session, deployment):
 @pytest.mark.parametrize("schedule", [None, "@once", [Asset("a")]])
 def test_a_dag_that_no_clock_starts_has_no_schedule_rule(session, deployment, schedule):
     deployment.add(make(schedule), june(1))
-    [dag] = snapshot(session, ["sales"], june(9), schedules=True)
+    [dag] = read_dags(session, ["sales"], june(9), Needs.RUNS | Needs.SCHEDULES)
     assert judge(SCHEDULE, dag, Context(june(9)), june(9)).covered == set()
 
 

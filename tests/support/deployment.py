@@ -20,12 +20,14 @@ from airflow.serialization.serialized_objects import DagSerialization
 from pydantic import TypeAdapter
 from sqlalchemy import insert
 
+from weave_airflow.checks.rule import Needs
 from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import Measurement
-from weave_airflow.scan import publishing
+from weave_airflow.scan.deployment import judge_deployment
+from weave_airflow.scan.deployment import publish as publish_scan
 from weave_airflow.scan.protocol import Publication
 from weave_airflow.scan.run_end import evaluate_run
-from weave_airflow.scan.sources import judge_deployment
+from weave_airflow.scan.snapshot import DatabaseSource
 
 # Airflow 3.4 renames the column.
 MAP_INDEX = TaskInstance.map_index.expression.name
@@ -118,5 +120,10 @@ def judged(session):
 
 
 def full_scan(session):
-    publishing.publish(session, judged(session))
+    publish_scan(session, judged(session))
     session.commit()
+
+
+def read_dags(session, dag_ids, now, needs=Needs.RUNS):
+    [page] = DatabaseSource(session, list(dag_ids), now).pages(needs)
+    return page.dags

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from weave_airflow.checks.engine import judge
 from weave_airflow.checks.runs import RUNS
+from weave_airflow.engines.registry import engine_named
 from weave_airflow.model.snapshot import Context, Dag, Ending, Run, Task
 
 NOW = datetime(2026, 12, 25, 9, tzinfo=UTC)
@@ -29,3 +30,7 @@ def dag_with(*runs, every=timedelta(days=1), last=NOW - timedelta(minutes=30), d
 
 def said(rule, dag, now=NOW):
     return [finding for finding in judge(RUNS, dag, Context(now), now).findings if finding.rule == rule]
+
+
+def dialect_of(name):
+    return engine_named(name).dialect

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from tests.sync.dag_files import added_lines, dags_in, edges_in, source
-from weave_airflow.sync.edge import Edge
+from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.sync.patching.patcher import make_patch
 from weave_airflow.sync.patching.trial import Trial
 

@@ -1,74 +1,45 @@
-"""The ways in: a signed-in user, a running task of Weave's, the callback's secret and the metrics secret."""
+"""Who a request is from, and what Airflow's auth manager lets them do. Each question takes a database connection."""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Collection
 from typing import Annotated
-from uuid import UUID
 
 from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_TOKEN
 from airflow.api_fastapi.auth.managers.models.base_user import BaseUser
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
 from airflow.api_fastapi.core_api.security import GetUserDep, bearer_scheme, get_user
 from airflow.models.dag import DagModel
-from airflow.models.taskinstance import TaskInstance
 from airflow.models.variable import Variable
-from airflow.models.xcom import XComModel
-from airflow.utils.session import create_session
-from fastapi import Depends, Header, HTTPException, Request
+from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from weave_airflow.db.state import require_migrated, take_turn
-from weave_airflow.findings.reports import Reader
-from weave_airflow.model.keys import (
-    NONCE_HEADER,
-    SCAN_DAG_ID,
-    SECRET_HEADER,
-    SECRET_VARIABLE,
-    TASK_HEADER,
-    handshake_key,
-)
-
-FINDING_ID = r"^[0-9a-f]{16}$"
+User = GetUserDep
+COOKIE = COOKIE_NAME_JWT_TOKEN
 METRICS_VARIABLE = "weave_metrics_secret"
-_INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 
-def _session() -> Iterator[Session]:
-    """A route commits its own writes. Left until here, they would hold SQLite's one write lock while they wait for the
-    event loop, in which Airflow's audit entry waits for that lock."""
-    with create_session(scoped=False) as session:
-        yield session
-        session.rollback()
+def dags_of(user: BaseUser, *, to_edit: bool = False) -> frozenset[str]:
+    return frozenset(get_auth_manager().get_authorized_dag_ids(user=user, method="PUT" if to_edit else "GET"))
 
 
-# Function scope gives the connection back before the answer is sent.
-Db = Annotated[Session, Depends(_session, scope="function")]
-
-
-def _reader(user: GetUserDep, session: Db) -> Reader:
-    # The auth manager takes a connection of its own. Holding one while waiting for it could empty the pool.
-    may_read = frozenset(get_auth_manager().get_authorized_dag_ids(user=user))
-    require_migrated(session)
-    return Reader(user.get_name(), may_read)
-
-
-def _editable(user: GetUserDep, session: Db) -> frozenset[str]:
-    may_edit = frozenset(get_auth_manager().get_authorized_dag_ids(user=user, method="PUT"))
-    editable = frozenset(Reader(None, may_edit).dag_ids(session))
-    session.rollback()  # gives the connection back before the auth manager is asked again
-    return editable
-
-
-def _may_scan(user: GetUserDep) -> bool:
-    """What Airflow's own route will ask when the page triggers the DAG."""
-    details = DagDetails(id=SCAN_DAG_ID, team_name=DagModel.get_team_name(SCAN_DAG_ID))
+def may_trigger(user: BaseUser, dag_id: str) -> bool:
+    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
     return get_auth_manager().is_authorized_dag(
         method="POST", access_entity=DagAccessEntity.RUN, details=details, user=user
+    )
+
+
+def may_read_code(user: BaseUser, dag_ids: Collection[str]) -> bool:
+    teams = DagModel.get_dag_id_to_team_name_mapping(list(dag_ids))
+    details = [DagDetails(id=dag_id, team_name=teams.get(dag_id)) for dag_id in dag_ids]
+    return get_auth_manager().batch_is_authorized_dag(
+        [{"method": "GET", "access_entity": DagAccessEntity.CODE, "details": each} for each in details], user=user
     )
 
 
@@ -82,59 +53,17 @@ async def _user_unless_metrics_secret(
     return await get_user(request, None, given)
 
 
-def _scraper(user: Annotated[BaseUser | None, Depends(_user_unless_metrics_secret)], session: Db) -> Reader:
-    if user:
-        return _reader(user, session)
-    require_migrated(session)
-    return Reader(None)
+UserUnlessMetricsSecret = Annotated[BaseUser | None, Depends(_user_unless_metrics_secret)]
 
 
-# Editable and MayScan come before SignedIn in a route's arguments, for the same reason as in _reader.
-Editable = Annotated[frozenset[str], Depends(_editable)]
-MayScan = Annotated[bool, Depends(_may_scan)]
-SignedIn = Annotated[Reader, Depends(_reader)]
-Scraper = Annotated[Reader, Depends(_scraper)]
+def variable(key: str) -> str:
+    return str(Variable.get(key, default_var=None) or "")
 
 
-def task_of(dag_id: str) -> Callable[..., None]:
-    def shake_hands(
-        session: Db,
-        task: Annotated[UUID | None, Header(alias=TASK_HEADER)] = None,
-        nonce: Annotated[str | None, Header(alias=NONCE_HEADER)] = None,
-    ) -> None:
-        if task is None or nonce is None:
-            raise HTTPException(401, "This route is for Weave's own tasks.")
-        proof = select(XComModel.key).where(
-            TaskInstance.id == task,
-            TaskInstance.dag_id == dag_id,
-            TaskInstance.state == "running",
-            *(getattr(XComModel, name) == getattr(TaskInstance, name) for name in _INSTANCE),
-            XComModel.key == handshake_key(str(task), nonce),
-        )
-        if session.scalar(proof) is None:
-            raise HTTPException(403, f'Only a running task of the DAG "{dag_id}" may call this route.')
-        require_migrated(session)
-
-    return shake_hands
-
-
-def callback(session: Db, given: Annotated[str, Header(alias=SECRET_HEADER)] = "") -> None:
-    if not secrets.compare_digest(given.encode(), _callback_secret(session).encode()):
-        raise HTTPException(401, "This route is for Weave's run-end callback.")
-    require_migrated(session)
-
-
-def _callback_secret(session: Session) -> str:
-    """Made when it is first needed, so deleting the Variable changes the secret."""
-    if secret := Variable.get(SECRET_VARIABLE, default_var=None):
-        return str(secret)
-    require_migrated(session)
-    take_turn(session)
-    held = session.scalar(select(Variable).where(Variable.key == SECRET_VARIABLE))
-    secret = held.val if held else None
-    if not secret:
+def make_secret(session: Session, key: str, description: str) -> str:
+    """Gives the Variable's value, which it sets if nobody has meanwhile."""
+    held = session.scalar(select(Variable).where(Variable.key == key))
+    if not (secret := held and held.val):
         secret = secrets.token_urlsafe(32)
-        description = "Lets Weave's callback report that a run has ended. Delete it to have a new one made."
-        Variable.set(SECRET_VARIABLE, secret, description, session=session)
-    session.commit()
+        Variable.set(key, secret, description, session=session)
     return str(secret)

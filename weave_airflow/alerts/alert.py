@@ -49,16 +49,6 @@ class Alert:
 
 
 @dataclass(frozen=True, slots=True)
-class DagStatus:
-    """What Airflow says of a DAG now."""
-
-    tags: tuple[str, ...] = ()
-    owners: tuple[str, ...] = ()
-    paused: bool = False
-    stale: bool = False
-
-
-@dataclass(frozen=True, slots=True)
 class Backlog:
     channel: str
     waiting: int = 0

@@ -8,8 +8,7 @@ import time
 from datetime import UTC, datetime
 from functools import cache
 
-from airflow.utils.session import create_session
-
+from weave_airflow.airflow_io.storage import create_session
 from weave_airflow.alerts import delivery, outbox
 from weave_airflow.alerts.watch import watch
 from weave_airflow.db.state import NotMigratedError, require_migrated

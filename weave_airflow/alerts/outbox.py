@@ -9,9 +9,9 @@ from datetime import datetime
 
 from sqlalchemy.orm import Session
 
-from weave_airflow.airflow_io.metadata.dags import read_dag_status
+from weave_airflow.airflow_io.metadata.dags import DagStatus, read_dag_status
 from weave_airflow.alerts import store, wording
-from weave_airflow.alerts.alert import Alert, Backlog, DagStatus, Followed
+from weave_airflow.alerts.alert import Alert, Backlog, Followed
 from weave_airflow.alerts.endings import ending
 from weave_airflow.db.state import take_turn
 from weave_airflow.findings.store import findings, snoozes

@@ -6,18 +6,13 @@ a secret address, stays out of the API server's log.
 
 from __future__ import annotations
 
-import os
-import signal
-import subprocess
-import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
-
 from weave_airflow.alerts.notification import Notification
+from weave_airflow.isolation import in_process
 from weave_airflow.model.channel import Channel
 
-_DONE = "done"
 # Begins a fault after which the message is not sent again, since others have it.
 PARTLY = "it was sent, but "
 
@@ -31,43 +26,23 @@ class SendRequest:
 
 
 def run(request: SendRequest) -> str | None:
-    """None if it was done, or else why not, in words that hold no secret."""
-    late = f"it did not finish in {request.channel.timeout} seconds"
+    """Gives None if it was done, or else why not, in words that hold no secret."""
+    seconds = request.channel.timeout
     try:
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
-            input=TypeAdapter(SendRequest).dump_json(request),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            # Without this, Airflow's SDK does not look in the metadata database for Connections.
-            env=os.environ | {"_AIRFLOW_PROCESS_CONTEXT": "server"},
-            timeout=request.channel.timeout,
-        )
-    except subprocess.TimeoutExpired:
-        return late
+        # Without this, Airflow's SDK does not look in the metadata database for Connections.
+        answers, status = in_process(send_here, request, seconds, {"_AIRFLOW_PROCESS_CONTEXT": "server"})
     except OSError as error:
         return f"its process could not start ({error.strerror})"
-    said = done.stdout.decode(errors="replace")
-    return None if said == _DONE else said or f"its process ended with status {done.returncode}"
+    if answers:
+        return answers[0]
+    return f"it did not finish in {seconds} seconds" if status is None else f"its process ended with status {status}"
 
 
-def _main() -> None:
-    answer = os.dup(1)
-    os.dup2(2, 1)
-    request = TypeAdapter(SendRequest).validate_json(sys.stdin.buffer.read())
-    # If the server is killed, this must still end before the server's claim on the channel does.
-    signal.alarm(request.channel.timeout + 1)
-
+def send_here(request: SendRequest) -> Iterator[str | None]:
     from weave_airflow.alerts import transports
 
     try:
         transports.send(request.channel, request.notification, rehearsal=request.rehearsal)
-        said = _DONE
+        yield None
     except Exception as error:  # noqa: BLE001
-        said = transports.explain(error)
-    os.write(answer, said.encode(errors="replace"))
-    os._exit(0)  # a thread that the notifier left behind would keep the process alive
-
-
-if __name__ == "__main__":
-    _main()
+        yield transports.explain(error)

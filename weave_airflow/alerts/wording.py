@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from weave_airflow.alerts.alert import SCAN_OVERDUE, SCHEDULER_DOWN, Alert, Incident, State
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.findings.report import sentences
 from weave_airflow.model.finding import FILE_PREFIX, Finding
 
@@ -30,15 +30,16 @@ def name(incident: Incident) -> str:
 
 
 def incident_of(found: Finding) -> Incident:
-    column = found.evidence.get("column")
-    return Incident(found.incident, found.rule, found.dag_id, found.task_id, one_line(str(column)) if column else None)
+    return Incident(
+        found.incident, found.rule, found.dag_id, found.task_id, found.about.column and one_line(found.about.column)
+    )
 
 
 def began(found: Sequence[Finding], now: datetime) -> Alert:
     """From the findings of one incident."""
     first, *others = sorted(found, key=lambda each: each.text)
-    if first.rule == "config.import" and not first.dag_id.startswith(FILE_PREFIX):
-        first = replace(first, evidence={**first.evidence, "dag_ids": [first.dag_id]})
+    if first.rule in FILE_RULES and not first.dag_id.startswith(FILE_PREFIX):
+        first = first.with_about(dag_ids=(first.dag_id,))
     message = " ".join([sentences.sentence(first), *(each.text for each in others)])
     return Alert(incident_of(first), State.PROBLEM, one_line(message), now)
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from weave_airflow.allocation import arguments, hierarchy, results
+from weave_airflow.allocation import arguments, hierarchy
 from weave_airflow.allocation.mapping import ColumnMapping, find
 from weave_airflow.allocation.statements import (
     DRIVERS,
@@ -22,21 +21,18 @@ from weave_airflow.allocation.statements import (
     WEIGHTS,
     Statements,
 )
-from weave_airflow.engines.arithmetic import DEFAULT_PLACES, DOUBLE, Kind, Number, in_units, number_of
+from weave_airflow.engines.arithmetic import Kind, Number
 from weave_airflow.engines.writing import Writer
 from weave_airflow.model.allocation import Allocation, Role, Side
+from weave_airflow.model.finding import stable_id
+from weave_airflow.model.tables import Column
 from weave_airflow.sql.conditions import filtered
-from weave_airflow.sql.identifiers import TableName, folded
-from weave_airflow.sql.probes import Column
+from weave_airflow.sql.identifiers import TableName
 from weave_airflow.sql.redacting import scrubbed
 
 # Of the sum of a floating-point column's magnitudes.
 FLOAT_TOLERANCE = 1e-9
 _MOST_NAMED = 10
-# Of the source and the result. A rule on the result forbids an insert within WITH, and a trigger may change the source.
-_STAND_APART = """SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND relkind = 'r' AND NOT relrowsecurity
-    AND NOT EXISTS (SELECT FROM pg_inherits WHERE oid IN (inhrelid, inhparent))
-    AND NOT EXISTS (SELECT FROM pg_class WHERE oid = to_regclass($2) AND (relhasrules OR relhastriggers))"""
 _NOT_FINITE = 'Its column "{}" holds a value that is not a finite number.'
 
 log = logging.getLogger(__name__)
@@ -54,11 +50,11 @@ def refuse(sentences: Iterable[str]) -> None:
 def allocate(db: Writer, allocation: Allocation) -> dict[str, int]:
     refuse(arguments.argument_faults(allocation, db.dialect))
     tables = {side: db.table(name) for side, name in allocation.tables.items()}
-    refuse(arguments.overwrite_faults({s: t if db.dialect == "postgres" else folded(t.sql) for s, t in tables.items()}))
+    refuse(arguments.overwrite_faults({s: db.dialect.name_key(t.sql) for s, t in tables.items()}))
     db.lock(tables[Side.RESULT])
     shapes = {side: shape for side, table in tables.items() if (shape := db.base_columns(table))}
     refuse(arguments.missing_table(side, allocation.tables[side]) for side in allocation.inputs if side not in shapes)
-    mapping = ColumnMapping(allocation, db.dialect, shapes)
+    mapping = ColumnMapping(allocation, type(db), shapes)
     sentences = [misfit.sentence for misfit in mapping.misfits()]
     for side, text in allocation.filters.items():
         query = f"SELECT 1 FROM {filtered(tables[side], text)}"
@@ -76,6 +72,11 @@ def _require_finite(column: Column, total: Decimal | float | None) -> None:
         refuse([_NOT_FINITE.format(column.name)])
 
 
+def _comment(columns: Iterable[Column]) -> str:
+    """Weave knows a result table of its own by this. It no longer holds once someone has added a column."""
+    return f"Made by a Weave allocation ({stable_id(*sorted(column.name for column in columns))})"
+
+
 class _Run:
     def __init__(self, db: Writer, mapping: ColumnMapping, tables: Mapping[Side, TableName]) -> None:
         self._db, self._mapping, self._tables = db, mapping, tables
@@ -83,10 +84,7 @@ class _Run:
 
     def run(self) -> dict[str, int]:
         db, sql, allocation = self._db, self._sql, self._allocation
-        if db.dialect == "postgres":
-            # Coarse statistics are enough to choose a join, and compiling a statement that mostly writes is time lost.
-            db.run("SET LOCAL default_statistics_target = 10")
-            db.run("SET LOCAL jit = off")
+        db.tune_for_bulk()
         for side, name in zip(allocation.inputs[1:], (DRIVERS, HIERARCHY), strict=False):
             self._hold(name, self._copy(side))
         if self._number(DRIVERS, "weight", sql.weight).kind is not Kind.INTEGER:
@@ -133,38 +131,22 @@ class _Run:
 
     def _source_needs_no_copy(self) -> bool:
         """Whether it is a whole table that emptying the result cannot touch, and no check has to read it first."""
-        db = self._db
         return (
-            db.dialect == "postgres"
-            and Side.SOURCE not in self._allocation.filters
+            Side.SOURCE not in self._allocation.filters
             and not self._keys_differ_in_type()
-            and not db.rows(f"{self._sql.mixed_groups()} LIMIT 1")
-            and bool(db.rows(_STAND_APART, self._tables[Side.SOURCE].sql, self._tables[Side.RESULT].sql))
+            and self._db.stands_apart(self._tables[Side.SOURCE], self._tables[Side.RESULT])
+            and not self._db.rows(f"{self._sql.mixed_groups()} LIMIT 1")
         )
 
     def _hold(self, name: str, query: str) -> None:
-        if self._db.dialect == "postgres":
-            # A pooler may hand the session on. Without statistics, the planner may sort the source to join it.
-            self._db.run(f"CREATE TEMP TABLE {name} ON COMMIT DROP AS {query}")
-            self._db.run(f"ANALYZE {name}")
-        else:
-            self._db.run(f"CREATE TEMP TABLE {name} AS {query}")
+        self._db.run(self._db.temporary(name, query))
+        self._db.analyse(name)  # or the planner may sort the source to join it
 
     def _number(self, table: str, short: str, column: Column) -> Number:
-        """How a column is divided."""
-        number = number_of(column.type, self._db.dialect) or DOUBLE
-        if self._db.dialect != "sqlite":
-            return number
-        # A type is only a hint there: a column may hold text, or more decimals than it declares.
-        if number.kind is not Kind.FLOAT and number.places is None:
-            number = replace(number, places=DEFAULT_PLACES)
-        units = f"{short} * 1e{number.places or 0}"
-        query = f"""SELECT max(typeof({short}) IN ('text', 'blob') OR abs({units}) = 9e999),
-            max(abs({units} - round({units})) > 1e-15 * abs({units})), total(abs({units})) FROM {table}"""
-        [(not_numbers, too_fine, gross)] = self._db.rows(query)
-        if not_numbers:
-            refuse([_NOT_FINITE.format(column.name)])
-        return DOUBLE if too_fine or (number.places and gross > 1e15) else number
+        number = self._db.arithmetic.number_held(self._db.rows, table, short, column.type)
+        if number is None:
+            raise AllocationError(_NOT_FINITE.format(column.name))
+        return number
 
     def _find_owners(self) -> None:
         db = self._db
@@ -175,9 +157,8 @@ class _Run:
             refuse(sentence.format(*row) for row in db.rows(query))
         self._hold(NODES, hierarchy.NUMBERED_NODES)
         refuse(f'Its hierarchy gives the node "{n}" more than one parent.' for (n,) in db.rows(hierarchy.TWO_PARENTS))
-        if db.dialect != "duckdb":
-            for table, column in ((NODES, "parent_id"), (NODES, "id"), (HIERARCHY, "node")):
-                db.run(f"CREATE INDEX {table}_{column} ON {table} ({column})")
+        for table, column in ((NODES, "parent_id"), (NODES, "id"), (HIERARCHY, "node")):
+            db.index(table, column)
         self._hold(OWNERS, hierarchy.NODE_OWNERS)
         if rootless := db.rows(hierarchy.ROOTLESS):
             names = [f'"{node}"' for node in hierarchy.cycle_among(rootless)]
@@ -197,7 +178,7 @@ class _Run:
             log.warning("%s", text)
 
     def _totals(self, table: str, numbers: Mapping[str, Number], first: str, before: str = "") -> tuple[Any, ...]:
-        sums = ", ".join(f"sum({in_units(column, number, self._db.dialect)})" for column, number in numbers.items())
+        sums = ", ".join(f"sum({self._db.arithmetic.in_units(column, number)})" for column, number in numbers.items())
         return self._db.rows(f"{before} SELECT {first}, {sums} FROM {table} AS totalled")[0]
 
     def _tie_out(self, name: str, number: Number, before: Any, after: Any, table: str, column: str) -> None:
@@ -211,8 +192,8 @@ class _Run:
             _, gross = self._totals(table, {f"abs({column})": number}, "count(*)")
             if math.isclose(before, after, rel_tol=0, abs_tol=FLOAT_TOLERANCE * (gross or 0)):
                 return
-        elif self._db.dialect == "sqlite":
-            before, after = (Decimal(total).scaleb(-(number.places or 0)) for total in (before, after))
+        else:
+            before, after = (self._db.arithmetic.from_units(total, number) for total in (before, after))
         refuse([f'"{name}" does not tie out: its source totals {before} and its result {after}. Nothing was changed.'])
 
     def _prepare_result(self) -> str:
@@ -220,30 +201,22 @@ class _Run:
         db, table = self._db, self._tables[Side.RESULT]
         existing, wanted = self._mapping.shapes.get(Side.RESULT), self._mapping.result()
         if not existing:
-            results.create(db, table, wanted)
+            db.create(table, wanted, _comment(wanted))
         elif self._allocation.append:
-            columns = ", ".join(results.definitions(db, wanted))
-            db.run(f"CREATE TEMP TABLE {STAGE} ({columns}){' ON COMMIT DROP' * (db.dialect == 'postgres')}")
+            db.run(f"CREATE TEMP TABLE {STAGE} ({db.definitions(wanted)}){db.on_commit}")
             return STAGE
         elif self._mapping.fits(existing):
-            db.run(f"TRUNCATE {table.sql}" if db.dialect == "postgres" else f"DELETE FROM {table.sql}")
-        elif results.is_as_weave_made_it(db, table, existing):
+            db.empty(table)
+        elif db.has_comment(table, _comment(existing)):
             log.warning("%s has other columns than the result, so they are changed to fit.", table.sql)
-            results.reshape(db, table, existing, wanted)
+            db.reshape(table, existing, wanted, _comment(wanted))
         else:
             refuse([self._mapping.not_its_own()])
         return table.sql
 
     def _append(self, rows: int) -> None:
-        db, table = self._db, self._tables[Side.RESULT].sql
+        db, table = self._db, self._tables[Side.RESULT]
         there = (find(column.name, self._mapping.shapes[Side.RESULT]) for column in self._mapping.result())
-        insert = f"INSERT INTO {table} ({', '.join(db.quote(c.name) for c in there if c)}) SELECT * FROM {STAGE}"
-        if db.dialect == "sqlite":
-            # A key that is ON CONFLICT REPLACE deletes rows, and the insert's own count hides that.
-            [(before,)] = db.rows(f"SELECT count(*) FROM {table}")
-            db.run(insert)
-            added = db.rows(f"SELECT count(*) FROM {table}")[0][0] - before
-        else:
-            added = db.run(insert)
-        if added != rows:
+        insert = f"INSERT INTO {table.sql} ({', '.join(db.quote(c.name) for c in there if c)}) SELECT * FROM {STAGE}"
+        if (added := db.append(table, insert)) != rows:
             refuse([f"Its result table grew by {added} rows, of the {rows} appended to it. Nothing was changed."])

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from weave_airflow.model.allocation import Allocation, Role, Side
 from weave_airflow.model.wording import quoted
 from weave_airflow.sql.conditions import not_a_condition
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.identifiers import folded, parse_table
 
 STATUS = "alloc_status"
@@ -38,7 +39,7 @@ def is_unfinished(allocation: Allocation) -> bool:
     return not allocation.columns and all(allocation.has(f"{side}_columns") for side in allocation.inputs)
 
 
-def argument_faults(allocation: Allocation, dialect: str) -> Iterator[str]:
+def argument_faults(allocation: Allocation, dialect: Dialect) -> Iterator[str]:
     """Those that take no database to find."""
     for argument, wanted in allocation.malformed.items():
         yield f"Its {argument} must be {wanted}."
@@ -72,7 +73,7 @@ def missing_table(side: Side, name: str) -> str:
     return f'Its {side} table "{name}" does not exist.'
 
 
-def _table_faults(allocation: Allocation, side: Side, dialect: str) -> Iterator[str]:
+def _table_faults(allocation: Allocation, side: Side, dialect: Dialect) -> Iterator[str]:
     if side in allocation.tables:
         try:
             _ = parse_table(allocation.tables[side], dialect).sql

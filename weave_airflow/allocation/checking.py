@@ -2,43 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from weave_airflow.allocation import arguments
 from weave_airflow.allocation.mapping import ColumnMapping, Misfit, Shape
-from weave_airflow.allocation.rendering import Query, ReadAllocation
+from weave_airflow.allocation.rendering import Query, render_allocation
 from weave_airflow.engines.compiling import Refusal
+from weave_airflow.engines.interface import Capability
 from weave_airflow.engines.link import UnverifiedError
-from weave_airflow.lineage.reading import ReadScript, SourcedStatement
+from weave_airflow.lineage.scripts import SourcedStatement
 from weave_airflow.model.allocation import Side
 from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
 from weave_airflow.model.definition import SqlText
 from weave_airflow.model.wording import quoted
-from weave_airflow.sql.names import SqlSession
 from weave_airflow.sql.script import read_name, read_script
 from weave_airflow.sql.statement import Name
-from weave_airflow.validation.refusals import CompileError, Refusals
-from weave_airflow.validation.stub_tables import PredictedSchema, StubTables
+from weave_airflow.validation.compiling import ScriptValidator
+from weave_airflow.validation.refusals import CompileError
+from weave_airflow.validation.stub_tables import PredictedSchema
 
-_ENGINES = ("postgres", "sqlite", "duckdb")
+
+def check_allocation(validator: ScriptValidator) -> list[SqlError | Unverified]:
+    return _Check(validator).run()
 
 
-class AllocationCheck:
-    """`judge` returns if a statement compiles, and raises otherwise."""
-
-    def __init__(
-        self,
-        script: ReadScript,
-        session: SqlSession,
-        stubs: StubTables,
-        refusals: Refusals,
-        judge: Callable[[SourcedStatement], None],
-    ) -> None:
-        assert script.allocation is not None
-        self._read: ReadAllocation = script.allocation
-        self._script, self._session, self._dialect = script, session, script.database.dialect or ""
-        self._stubs, self._refusals, self._judge = stubs, refusals, judge
+class _Check:
+    def __init__(self, validator: ScriptValidator) -> None:
+        self._script, self._session, self._dialect = validator.read, validator.session, validator.read.dialect
+        self._stubs, self._refusals, self._judge = validator.stubs, validator.refusals, validator.judge
+        assert self._script.script.allocation is not None
+        self._read = render_allocation(self._script.script.allocation, self._dialect, self._script.render)
         self._shapes: dict[Side, Shape] = {}
         self._names: dict[Side, Name] = {}
 
@@ -62,11 +56,7 @@ class AllocationCheck:
             return PredictedSchema.UNKNOWN
         if allocation.append and Side.RESULT not in self._shapes:
             return PredictedSchema.UNKNOWN  # another task may be the first to append
-        return (
-            self._shapes[Side.RESULT]
-            if allocation.append
-            else ColumnMapping(allocation, self._dialect, self._shapes).result()
-        )
+        return self._shapes[Side.RESULT] if allocation.append else self._mapping().result()
 
     def _everything(self) -> Iterator[SqlError | Unverified]:
         allocation, link = self._read.allocation, self._script.link
@@ -76,20 +66,25 @@ class AllocationCheck:
         yield from (Unverified(f"its {argument} {why}") for argument, why in allocation.unknown.items())
         if self._script.lost:
             yield self._script.lost
-        elif self._dialect not in _ENGINES:
+        elif not (link.engine and link.engine.can(Capability.WRITE)):
             yield Unverified(f'its connection "{link.conn_id}" is to none of the engines that an allocation runs on')
-        elif self._dialect == "duckdb":
-            yield Unverified("its tables' columns are in a DuckDB file, which only the task that writes it may open")
+        elif not link.engine.can(Capability.COMPILE):
+            yield Unverified(
+                f"its tables' columns are in {self._dialect.title}, which only the task that writes there asks"
+            )
         elif isinstance(link.compiler, Unverified):
             yield replace(link.compiler, reason=link.compiler.reason.replace("its SQL", "its columns and filters"))
         else:
             yield from self._against_tables()
 
+    def _mapping(self) -> ColumnMapping:
+        assert self._script.link.engine is not None
+        return ColumnMapping(self._read.allocation, self._script.link.engine.load(Capability.WRITE), self._shapes)
+
     def _against_tables(self) -> Iterator[SqlError | Unverified]:
-        allocation = self._read.allocation
         for side in self._read.names:
             yield from self._guarded(self._look_at(side))
-        mapping = ColumnMapping(allocation, self._dialect, self._shapes)
+        mapping = self._mapping()
         yield from map(self._weigh, mapping.misfits())
         if untyped := mapping.untyped():
             yield Unverified(
@@ -131,7 +126,7 @@ class AllocationCheck:
 
     def _compile(self, side: Side, query: Query) -> Iterator[SqlError | Unverified]:
         try:
-            self._judge(self._said(query))
+            self._judge(self._sourced(query))
         except CompileError as error:
             verdict = self._verdict(error.refusal, query, f"its {side} filter")
             if isinstance(verdict, SqlError):
@@ -140,11 +135,11 @@ class AllocationCheck:
 
     def _verdict(self, refusal: Refusal, query: Query, what: str) -> SqlError | Unverified:
         """What would excuse a SQL task's statement excuses an allocation too."""
-        verdict = self._refusals.verdict(CompileError(refusal, query.text), self._said(query), 0)
+        verdict = self._refusals.verdict(CompileError(refusal, query.text), self._sourced(query), 0)
         return (
             Unverified(verdict.reason.replace("statement 0", what, 1)) if isinstance(verdict, Unverified) else verdict
         )
 
-    def _said(self, query: Query) -> SourcedStatement:
+    def _sourced(self, query: Query) -> SourcedStatement:
         statement = read_script(query.text, self._dialect)[0]
-        return SourcedStatement(statement, SqlText(query.template), query.approximate, self._script.params)
+        return SourcedStatement(statement, SqlText(query.template), query.approximate)

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from weave_airflow.allocation.arguments import STATUS
-from weave_airflow.engines.arithmetic import family_of, is_untyped, number_of, type_of_parts
+from weave_airflow.engines.arithmetic import Arithmetic
+from weave_airflow.engines.writing import Writer
 from weave_airflow.model.allocation import Allocation, Role, Side
+from weave_airflow.model.tables import Column
 from weave_airflow.sql.identifiers import folded
-from weave_airflow.sql.probes import Column
 
 Shape = tuple[Column, ...]
 
@@ -30,7 +31,7 @@ def find(name: str, shape: Shape) -> Column | None:
 @dataclass(frozen=True, slots=True)
 class ColumnMapping:
     allocation: Allocation
-    dialect: str
+    writer: type[Writer]
     # A table that does not exist, or whose columns are not known, is left out.
     shapes: Mapping[Side, Shape]
 
@@ -42,7 +43,7 @@ class ColumnMapping:
     def result(self) -> Shape:
         values = self.columns(Side.SOURCE, Role.VALUE)
         kept = [
-            Column(column.name, type_of_parts(column.type, self.dialect)) if column in values else column
+            Column(column.name, self.arithmetic.type_of_parts(column.type)) if column in values else column
             for column in self.columns(Side.SOURCE, *Role)
         ]
         return (*kept, *self.columns(Side.DRIVER, Role.ALLOCATION_TARGET), Column(STATUS, "integer"))
@@ -67,11 +68,10 @@ class ColumnMapping:
     def misfits(self) -> Iterator[Misfit]:
         yield from self._missing()
         for side, what, column in self._numbers():
-            if not (number_of(column.type, self.dialect) or is_untyped(column.type, self.dialect)):
+            if not (self.arithmetic.number_of(column.type) or self.arithmetic.is_untyped(column.type)):
                 yield Misfit(f'Its {what} "{column.name}" is not numeric: it is {column.type}.', side, column.name)
-        # The other engines convert one to the other.
-        for side, one, other_side, other in self.compared() if self.dialect == "postgres" else ():
-            families = {family_of(column.type, self.dialect) for column in (one, other)}
+        for side, one, other_side, other in self.compared() if self.writer.dialect.strict_types else ():
+            families = {self.arithmetic.family_of(column.type) for column in (one, other)}
             if len(families - {None}) > 1:
                 text = (
                     f'Its {side} column "{one.name}" is {one.type}, and cannot be matched with its {other_side} column'
@@ -90,7 +90,7 @@ class ColumnMapping:
 
     def untyped(self) -> list[str]:
         """The columns that must hold numbers, and whose types do not say whether they do."""
-        return [column.name for _, _, column in self._numbers() if is_untyped(column.type, self.dialect)]
+        return [column.name for _, _, column in self._numbers() if self.arithmetic.is_untyped(column.type)]
 
     def fits(self, existing: Shape) -> bool:
         """Whether a table can stay as it is and take the result."""
@@ -98,9 +98,9 @@ class ColumnMapping:
         def alike(one: Column | None, other: Column) -> bool:
             if one is None or one.name != other.name:
                 return False
-            number = number_of(other.type, self.dialect)
+            number = self.arithmetic.number_of(other.type)
             if number:
-                return number == number_of(one.type, self.dialect)
+                return number == self.arithmetic.number_of(one.type)
             return (one.type or "").lower() == (other.type or "").lower()
 
         wanted = self.result()
@@ -126,12 +126,12 @@ class ColumnMapping:
             there = find(column.name, self.shapes[Side.RESULT])
             if there is None:
                 yield Misfit(f'It appends to "{table}", which has no column "{column.name}".', Side.RESULT, column.name)
-            elif any(value.name == column.name for value in values) and not self._holds(there, column):
+            elif any(value.name == column.name for value in values) and not self.arithmetic.keeps(
+                there.type, column.type
+            ):
                 text = f'It appends to "{table}", whose column "{there.name}" is {there.type}'
                 yield Misfit(f"{text} and would not keep its parts as they are.", Side.RESULT, there.name)
 
-    def _holds(self, there: Column, parts: Column) -> bool:
-        room, number = (number_of(column.type, self.dialect) for column in (there, parts))
-        if self.dialect == "sqlite":  # which rounds nothing
-            return bool(room) or is_untyped(there.type, self.dialect)
-        return bool(room and (number is None or room.holds(number)))
+    @property
+    def arithmetic(self) -> Arithmetic:
+        return self.writer.arithmetic

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from weave_airflow.lineage.templates import HIDDEN, Rendered, Unrendered
 from weave_airflow.model.allocation import Allocation, Side
 from weave_airflow.sql.conditions import filtered, not_a_condition
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.identifiers import TableName, parse_table
 from weave_airflow.sql.redacting import without_strings
 
@@ -34,7 +35,7 @@ class ReadAllocation:
 
 
 def render_allocation(
-    saved: Allocation, dialect: str, render: Callable[[str], Rendered | Unrendered]
+    saved: Allocation, dialect: Dialect, render: Callable[[str], Rendered | Unrendered]
 ) -> ReadAllocation:
     unknown, broken, approximate = dict(saved.unknown), list[str](), set[str]()
 

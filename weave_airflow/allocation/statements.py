@@ -11,16 +11,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from weave_airflow.allocation.mapping import ColumnMapping
-from weave_airflow.engines.arithmetic import DOUBLE, Kind, Number, number_of, part, quick_part, quick_units
+from weave_airflow.engines.arithmetic import Number
 from weave_airflow.model.allocation import Role, Side
+from weave_airflow.model.tables import Column
 from weave_airflow.sql.identifiers import quote
-from weave_airflow.sql.probes import Column
 
 SOURCE, DRIVERS, HIERARCHY, NODES, OWNERS, WEIGHTS, SHARES, STAGE = (
     f"weave_alloc_{name}"
     for name in ("source", "drivers", "hierarchy", "nodes", "owners", "weights", "shares", "stage")
 )
-_SHARE_PLACES = 40
 
 
 def _numbered(letter: str, columns: Sequence[Column]) -> dict[str, Column]:
@@ -29,7 +28,7 @@ def _numbered(letter: str, columns: Sequence[Column]) -> dict[str, Column]:
 
 class Statements:
     def __init__(self, mapping: ColumnMapping) -> None:
-        self._mapping, self._dialect = mapping, mapping.dialect
+        self._mapping, self._dialect, self._arithmetic = mapping, mapping.writer.dialect, mapping.arithmetic
         self._by_dimension = mapping.allocation.by_dimension
         # Or, where it is not copied, its query in brackets.
         self.source = SOURCE
@@ -41,7 +40,7 @@ class Statements:
         }
         self.reaches = _numbered("r", mapping.columns(Side.HIERARCHY, Role.REACH))
         [self.weight] = mapping.columns(Side.DRIVER, Role.SPLIT_VALUE)
-        self._weighing = number_of(self.weight.type, self._dialect) or DOUBLE
+        self._weighing = self._arithmetic.weighing(self.weight.type)
         # The weights of one group are shared among its targets. In a hierarchy, the owner is the assigned node.
         self._group = ["owner"] * self._by_dimension + list(self.keys)
 
@@ -64,11 +63,7 @@ class Statements:
     def weights(self, assigned: str) -> str:
         """`assigned` joins each driver row `d` to the owners `a` that may reach it."""
         group = ", ".join([*self._group, *self._targets])
-        weight = "weight"
-        if self._weighing.kind is Kind.FLOAT or self._dialect == "sqlite":
-            weight = "CAST(weight AS double precision)"
-        if self._dialect == "postgres":
-            weight = f"CAST({weight} AS numeric)"
+        weight = self._arithmetic.weight(self._weighing)
         rule = self._mapping.allocation.sign_rule
         of_sign = {"positive": "AND net > 0", "negative": "AND net < 0"}.get(rule, "")
         return f"""
@@ -98,10 +93,7 @@ class Statements:
         """Each target's stretch of its group's total, from `after` up to `upto`. The last ends at exactly 1."""
         group, named = ", ".join(self._group), ", ".join([*self._group, *self._targets])
         order = ", ".join(f"{target} NULLS LAST" for target in self._targets)
-        upto = "CAST(running AS double precision) / total"
-        if self._dialect == "postgres":
-            # A quotient has the places of its operands, or about 20. Rounded, it is never too small for a float.
-            upto = f"round((running + round(0, {_SHARE_PLACES})) / total, {_SHARE_PLACES})"
+        upto = self._arithmetic.share("running", "total")
         after = f"coalesce(lag(upto) OVER (PARTITION BY {group} ORDER BY place), 0)"
         return f"""
             SELECT {named}, place, upto, {after} AS after,
@@ -126,15 +118,8 @@ class Statements:
 
     def allocated(self, numbers: Mapping[str, Number]) -> str:
         """The result's rows, with its columns in order."""
-        parts = {s: part(f"s.{s}", number, self._dialect) for s, number in numbers.items()}
-        source = self._source()
-        # Only under "warn" can a share be over 1.
-        if self._dialect == "postgres" and self._mapping.allocation.sign_rule != "warn":
-            quick = {s: number.places for s, number in numbers.items() if number.places is not None}
-            parts |= {s: f"coalesce({quick_part(f's.{s}_units', places)}, {parts[s]})" for s, places in quick.items()}
-            units = "".join(f", {quick_units(s, places)} AS {s}_units" for s, places in quick.items())
-            # The offset has them worked out for each source row, not for each target.
-            source = f"(SELECT s.*{units} FROM {source} OFFSET 0) AS s" if quick else source
+        within_one = self._mapping.allocation.sign_rule != "warn"
+        source, parts = self._arithmetic.parts(self._source(), numbers, within_one=within_one)
         kept = (
             f"CASE WHEN d.place IS NULL THEN s.{s} ELSE {parts[s]} END" if s in parts else f"s.{s}" for s in self._kept
         )
@@ -151,5 +136,5 @@ class Statements:
 
     def _is_something(self, total: str) -> str:
         """In floating point 0.1 + 0.2 - 0.3 is not zero, and dividing by it would make parts of astronomical size."""
-        noise = DOUBLE.noise if self._dialect == "sqlite" else self._weighing.noise
+        noise = self._weighing.noise
         return f"abs({total}) > {noise} * gross" if noise else f"{total} <> 0"

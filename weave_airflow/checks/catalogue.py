@@ -1,11 +1,34 @@
 """Every family, in the order that reports list them."""
 
+from dataclasses import replace
+
 from weave_airflow.checks.configuration import CONFIGURATION
 from weave_airflow.checks.data import DATA
 from weave_airflow.checks.loads import LOADS
 from weave_airflow.checks.order import ORDER
+from weave_airflow.checks.rule import DagRule, Family, TaskRule
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.checks.schedule import SCHEDULE
+from weave_airflow.extensions import RULES_GROUP, extensions
+from weave_airflow.model.wording import quoted
 
-FAMILIES = {family.name: family for family in (CONFIGURATION, ORDER, RUNS, DATA, LOADS, SCHEDULE)}
+_OWN = (CONFIGURATION, ORDER, RUNS, DATA, LOADS, SCHEDULE)
+
+
+def _with_added_rules() -> tuple[dict[str, Family], list[str]]:
+    """Another package's rule joins the family whose ids begin as its own does."""
+    added, notices = extensions(RULES_GROUP, (DagRule, TaskRule))
+    families = {family.rules[0].id.partition(".")[0]: family for family in _OWN}
+    for rule in added:
+        family = families.get(prefix := rule.id.partition(".")[0])
+        if family and len(rule.id) <= 64 and all(rule.id != other.id for other in family.rules):
+            families[prefix] = replace(family, rules=(*family.rules, rule))
+        else:
+            wanted = f"must be new, have up to 64 characters, and begin with {quoted(list(families), 'or', 10)}"
+            notices = [*notices, f'Weave does without the rule "{rule.id}": its id {wanted}.']
+    return {family.name: family for family in families.values()}, notices
+
+
+FAMILIES, RULE_NOTICES = _with_added_rules()
 RULES = {rule.id: rule for family in FAMILIES.values() for rule in family.rules}
+FILE_RULES = tuple(rule.id for rule in RULES.values() if rule.about_file)

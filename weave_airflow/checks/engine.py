@@ -65,7 +65,7 @@ def _answer(applies: Callable[[], bool], ask: Callable[[], Verdict]) -> tuple[Pr
         # The error's own text may quote a secret, so only its type and place are kept.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         crash = {"crash": type(error).__name__, "at": f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"}
-        return (Unchecked(f"the check crashed ({crash['crash']})", interrupted=True, evidence=crash),)
+        return (Unchecked(f"the check crashed ({crash['crash']})", interrupted=True, details=crash),)
 
 
 def _parts(verdict: Verdict) -> tuple[Problem | Unchecked, ...]:
@@ -89,7 +89,8 @@ def _finding(rule: Rule, dag_id: str, subject: str, part: Problem | Unchecked) -
             dag_id,
             task_id,
             part.reason,
-            evidence=part.evidence,
+            about=part.about,
+            details=part.details,
             interrupted=part.interrupted,
         )
     task_id = task_id or part.task_id
@@ -101,5 +102,6 @@ def _finding(rule: Rule, dag_id: str, subject: str, part: Problem | Unchecked) -
         task_id,
         part.text,
         part.confidence,
-        part.evidence,
+        part.about,
+        part.details,
     )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Flag, auto
 
+from weave_airflow.model.finding import Finding
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Verdict
 
@@ -17,6 +19,21 @@ class Rule:
     checks: str
     leaves_out: str
     advice: str
+    # It judges a DAG file, whose problem is stored for each of its DAGs and listed once.
+    about_file: bool = False
+    # Its problems list the tasks that read what their tasks write.
+    lists_downstream: bool = False
+
+    # The rest say what it means that one of its problems is no longer found. By default, that it is fixed.
+    # It applies only to what is broken, so ceasing to apply is a fix.
+    only_when_broken: bool = False
+    silent_when_paused: bool = False
+    # It compares with the last run, so a change is found once.
+    compares_with_last_run: bool = False
+    # These are given another problem of the DAG, and the task and column of the one that has gone.
+    # The first says that it may only be hidden by the other, and the second why the other ends it.
+    hidden_by: Callable[[Finding, str | None, str | None], bool] = lambda other, task_id, column: False
+    ended_by: Callable[[Finding, str | None, str | None], str | None] = lambda other, task_id, column: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +48,26 @@ class TaskRule(Rule):
     applies: Callable[[Task], bool]
 
 
+class Needs(Flag):
+    """What is gathered before a family's rules are asked."""
+
+    DEFINITIONS = 0
+    RUNS = auto()
+    SCHEDULES = auto()
+    # Each task's tables, and the index of every DAG's.
+    TABLES = auto()
+    # These two build on TABLES, and ask the warehouse.
+    COMPILED = auto()
+    VIEWS = auto()
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
     # What the family looks at, as it reads in "Weave's scan of ...".
     topic: str
     rules: tuple[DagRule | TaskRule, ...]
+    needs: Needs = Needs.RUNS
 
     @property
     def judges_tasks(self) -> bool:

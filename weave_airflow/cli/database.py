@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from airflow.utils.session import create_session
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.storage import create_session
 from weave_airflow.cli.console import CommandError
 from weave_airflow.db.state import NotMigratedError, require_migrated
 from weave_airflow.findings.reports import NotFoundError

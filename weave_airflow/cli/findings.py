@@ -12,14 +12,12 @@ from weave_airflow.findings import reports
 from weave_airflow.findings.reports import Reader
 from weave_airflow.model.wording import count
 from weave_airflow.scan import run_end
+from weave_airflow.scan.deployment import judge_deployment, publish
 from weave_airflow.scan.protocol import Publication
-from weave_airflow.scan.publishing import publish
 
 
 def scan(args: Namespace, out: TextIO) -> int:
     use_stored_connections()
-    from weave_airflow.scan.sources import judge_deployment
-
     with database() as session:
         now = args.at or datetime.now(UTC)
         with progress("Judging DAGs") as step:

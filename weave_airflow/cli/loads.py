@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database, use_stored_connections
-from weave_airflow.engines.writing import writing
+from weave_airflow.engines.connections import writing
 from weave_airflow.loads.health import State
 from weave_airflow.loads.keyed import bookmarks
 from weave_airflow.model.wording import count

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import TextIO
 
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.model.wording import count, printable, quoted
+from weave_airflow.scan.files import shown_path
 from weave_airflow.sync import command
 from weave_airflow.sync.command import FilesReview, SyncError
 from weave_airflow.sync.patching.diff import unified_diff
@@ -76,7 +76,7 @@ def _apply(args: Namespace) -> Iterator[Paragraph]:
 
 def _undo(args: Namespace) -> Iterator[Paragraph]:
     lines = [
-        f"Restored {_name(change.file)}, which takes out {_dependencies(len(change.edges))}."
+        f"Restored {shown_path(change.file)}, which takes out {_dependencies(len(change.edges))}."
         for change in command.undo(args.path)
     ]
     yield lines or f"There is nothing to undo in {args.path}."
@@ -103,16 +103,15 @@ def _suggestions(review: FilesReview) -> Iterator[Paragraph]:
             for s in suggestions:
                 run = f'Run "{s.edge.upstream}" before "{s.edge.downstream}", which reads "{s.table}"'
                 rows += [f"  [x] {run}"] if s.ticked else [f"  [ ] {run}", f"      Not ticked, since {s.unticked}."]
-            yield [f'The DAG "{dag_id}" in {_name(file.path)}{lock}:', *rows]
+            yield [f'The DAG "{dag_id}" in {shown_path(file.path)}{lock}:', *rows]
 
 
 def _notes(review: FilesReview) -> Iterator[Paragraph]:
     if review.wrong_order:
-        number = len({(finding.dag_id, finding.evidence["reader"]) for finding in review.wrong_order})
+        number = len({(each.edge.dag_id, each.edge.downstream) for each in review.wrong_order})
         rows = [
-            f'  In "{f.dag_id}", "{f.evidence["reader"]}" reads "{f.evidence["table"]}" before '
-            f'"{f.evidence["writer"]}" writes it'
-            for f in review.wrong_order
+            f'  In "{s.edge.dag_id}", "{s.edge.downstream}" reads "{s.table}" before "{s.edge.upstream}" writes it'
+            for s in review.wrong_order
         ]
         tasks = f"{count(number, 'task')} {'is' if number == 1 else 'are'}"
         yield [f"{tasks} already in the wrong order. Weave doesn't reorder tasks, so check these:", *rows]
@@ -121,14 +120,14 @@ def _notes(review: FilesReview) -> Iterator[Paragraph]:
         reasons = dict.fromkeys(f'  "{finding.dag_id}": {finding.text}' for finding in review.unchecked)
         yield [f"Weave can't fully check the task order of {dags}:", *reasons]
     if review.not_loaded:
-        names = quoted([_name(file) for file in review.not_loaded])
+        names = quoted([shown_path(file) for file in review.not_loaded])
         yield f"Weave could not load {names}. `weave check` says why."
 
 
 def _diffs(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
     for file, patch in patches.items():
         if patch.added:
-            yield _Diff(unified_diff(printable(_name(file)), patch.before, patch.after))
+            yield _Diff(unified_diff(printable(shown_path(file)), patch.before, patch.after))
 
 
 def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
@@ -136,7 +135,7 @@ def _to_paste(patches: Mapping[Path, Patch]) -> Iterator[Paragraph]:
         for dag_id, why in patch.unsafe.items():
             lines = [f"    {edge.to_paste}" for edge in patch.edges if edge.dag_id == dag_id]
             advice = "Paste this where its tasks have been made and `dag` is that DAG:"
-            yield [f'Weave has no safe patch for "{dag_id}" in {_name(file)}: {why}. {advice}', *lines]
+            yield [f'Weave has no safe patch for "{dag_id}" in {shown_path(file)}: {why}. {advice}', *lines]
 
 
 def _next_step(review: FilesReview, patches: Mapping[Path, Patch]) -> str:
@@ -153,8 +152,3 @@ def _next_step(review: FilesReview, patches: Mapping[Path, Patch]) -> str:
 
 def _dependencies(number: int) -> str:
     return "1 dependency" if number == 1 else f"{number:,} dependencies"
-
-
-def _name(file: Path) -> str:
-    relative = os.path.relpath(file)
-    return str(file) if relative.startswith("..") else relative

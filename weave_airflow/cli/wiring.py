@@ -11,23 +11,22 @@ from typing import TextIO
 
 import httpx
 from airflow.configuration import conf
-from airflow.models.dag import DagModel
-from airflow.settings import get_policy_plugin_manager
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.files.loading import unreadable_notices
-from weave_airflow.airflow_io.metadata.dags import read_dag_status
+from weave_airflow.airflow_io.metadata.dags import parsed_dag_ids, read_dag_status
 from weave_airflow.airflow_io.metadata.definitions import read_definitions, stored_definitions
 from weave_airflow.airflow_io.metadata.heartbeats import silent_processes
+from weave_airflow.airflow_io.policies import policy_is_loaded
 from weave_airflow.airflow_io.versions import airflow_version, is_known, version_notice
 from weave_airflow.alerts.delivery import rehearse
 from weave_airflow.alerts.outbox import backlogs
 from weave_airflow.alerts.sender import PARTLY
-from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.cli.database import database
 from weave_airflow.demo.bundled import bundled_dags
+from weave_airflow.engines.registry import engine_notices
 from weave_airflow.findings.store.findings import oldest_reading
 from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.model.wording import count, moment, quoted
@@ -87,12 +86,13 @@ def doctor(args: Namespace, out: TextIO) -> int:
 
 def _installation() -> Iterator[Diagnosis]:
     config, faults = settings(), setting_notices()
+    yield from (Diagnosis("FIX", notice) for notice in (*RULE_NOTICES, *engine_notices()))
     yield _either(is_known(), f"Weave knows Airflow {airflow_version()}.", version_notice() or "")
     folder = Path(conf.get("core", "dags_folder")).expanduser()
     yield from (Diagnosis("FIX", notice) for notice in unreadable_notices(folder))
     yield _either(not faults, "The [weave] settings are valid.", " ".join(faults))
     if config.policy:
-        loaded = get_policy_plugin_manager().has_plugin("weave")
+        loaded = policy_is_loaded()
         yield _either(
             loaded, "The cluster policy is on.", "Airflow has not loaded the policy. Reinstall weave-airflow."
         )
@@ -122,7 +122,7 @@ def _channels() -> Iterator[Diagnosis]:
 
 
 def _outbox(session: Session) -> Iterator[Diagnosis]:
-    dags = read_dag_status(session, session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)).all()).values()
+    dags = read_dag_status(session, parsed_dag_ids(session)).values()
     for name, channel in settings().alert_channels.items():
         if dags and not any(channel.takes(dag.tags, dag.owners) for dag in dags):
             yield Diagnosis("note", f'No DAG has any of the tags or owners of the channel "{name}".')
@@ -141,18 +141,13 @@ def _deployment(session: Session) -> Iterator[Diagnosis]:
     silent = silent_processes(session)
     yield _either(not silent, "The scheduler and the DAG processor are alive.", " ".join(silent))
 
-    dags = {
-        row.dag_id: row
-        for row in session.execute(
-            select(DagModel.dag_id, DagModel.is_paused, DagModel.owners).where(~DagModel.is_stale)
-        )
-    }
+    dags = read_dag_status(session, parsed_dag_ids(session))
     for dag_id in (SCAN_DAG_ID, DIGEST_DAG_ID):
         if dag_id not in dags:
             yield Diagnosis("FIX", f'Airflow has no DAG "{dag_id}". Run `weave init`, and wait for it to be parsed.')
         else:
             paused = f'The DAG "{dag_id}" is paused. Run `airflow dags unpause {dag_id}`.'
-            yield _either(not dags[dag_id].is_paused, f'The DAG "{dag_id}" is active.', paused)
+            yield _either(not dags[dag_id].paused, f'The DAG "{dag_id}" is active.', paused)
 
     for scan in read_definitions(session, dags.keys() & {SCAN_DAG_ID}):
         lacking = [family for family in FAMILIES if f"check_{family}" not in scan.task_ids]
@@ -178,7 +173,7 @@ def _deployment(session: Session) -> Iterator[Diagnosis]:
         yield _either(is_fresh, f"Every verdict is from {moment(last)} or later.", f"A scan is overdue. {trigger}")
 
     nobody = conf.get("operators", "default_owner")
-    unowned = sum(dag.owners in (None, "", nobody) for dag in dags.values())
+    unowned = sum(dag.owners in ((), (nobody,)) for dag in dags.values())
     if unowned and not config.fallback_users:
         yield Diagnosis(
             "note",

@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airflow.utils.db_manager import BaseDBManager
-
+from weave_airflow.airflow_io.storage import BaseDBManager
 from weave_airflow.db import tables
 
 if TYPE_CHECKING:

@@ -1,9 +1,9 @@
 """The tables as they are now. A change here needs a migration, and a new REVISION."""
 
-from airflow.models.base import StringID
-from airflow.utils.sqlalchemy import UtcDateTime
 from sqlalchemy import JSON, Boolean, Column, Index, Integer, MetaData, String, Table, Text
 from sqlalchemy.dialects import mysql
+
+from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
 REVISION = "0002"
 VERSION_TABLE = "alembic_version_weave"

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Any
 
 # For a NUMERIC that declares no scale.
 DEFAULT_PLACES = 6
@@ -40,84 +42,86 @@ class Number:
         return self.places is None or (other.places is not None and self.places >= other.places)
 
 
+Ask = Callable[[str], list[tuple[Any, ...]]]
 DOUBLE = Number(Kind.FLOAT, noise=1e-12)
 
 
-def number_of(declared: str | None, dialect: str) -> Number | None:
-    name = (declared or "").lower().strip()
-    if _INTEGER.fullmatch(name):
-        return Number(Kind.INTEGER, 0)
-    if fixed := _FIXED.fullmatch(name):
-        return Number(Kind.FIXED, int(fixed[2] or 0) if fixed[1] else None)
-    if _FLOAT.fullmatch(name):
-        return Number(Kind.FLOAT, noise=1e-6) if dialect != "sqlite" and name in ("real", "float") else DOUBLE
-    return None
+class Arithmetic:
+    """This is for an engine that has exact types, and multiplies them by a share in floating point."""
 
+    def number_of(self, declared: str | None) -> Number | None:
+        name = (declared or "").lower().strip()
+        if _INTEGER.fullmatch(name):
+            return Number(Kind.INTEGER, 0)
+        if fixed := _FIXED.fullmatch(name):
+            return Number(Kind.FIXED, int(fixed[2] or 0) if fixed[1] else None)
+        if _FLOAT.fullmatch(name):
+            return Number(Kind.FLOAT, noise=1e-6) if name in ("real", "float") else DOUBLE
+        return None
 
-def family_of(declared: str | None, dialect: str) -> str | None:
-    """Types of one family can be compared. None for a type that is of none of these."""
-    if number_of(declared, dialect):
-        return "number"
-    return next((family for family, names in _FAMILIES.items() if names.fullmatch((declared or "").lower())), None)
+    def family_of(self, declared: str | None) -> str | None:
+        """Types of one family can be compared. None for a type that is of none of these."""
+        if self.number_of(declared):
+            return "number"
+        return next((family for family, names in _FAMILIES.items() if names.fullmatch((declared or "").lower())), None)
 
+    def is_untyped(self, declared: str | None) -> bool:
+        """Whether only a column's values can tell if it holds numbers."""
+        return not declared
 
-def is_untyped(declared: str | None, dialect: str) -> bool:
-    """Only its values can tell whether it holds numbers."""
-    return not declared or (dialect == "sqlite" and family_of(declared, dialect) is None)
+    def number_held(self, ask: Ask, table: str, column: str, declared: str | None) -> Number | None:
+        """Says how a column is divided. None if it holds what is no number."""
+        return self.number_of(declared) or DOUBLE
 
+    def keeps(self, there: str | None, parts: str | None) -> bool:
+        """Whether a column of the first type stores values of the second unrounded."""
+        room, number = self.number_of(there), self.number_of(parts)
+        return bool(room and (number is None or room.holds(number)))
 
-def type_of_parts(declared: str | None, dialect: str) -> str | None:
-    """As fine as the value's own type, and wider: under weights of both signs a part is larger than the whole."""
-    number = number_of(declared, dialect)
-    if number is None or dialect == "sqlite":
-        return declared if number else None
-    if number.kind is Kind.FLOAT:
-        return "double precision" if dialect == "postgres" else "DOUBLE"
-    if number.kind is Kind.INTEGER:
-        return "HUGEINT" if re.search("HUGE|UBIG", str(declared)) else "bigint"
-    digits = re.search(r"\d+", str(declared))
-    return f"numeric({max(38, int(digits[0]))},{number.places})" if digits else "numeric"
+    def type_of_parts(self, declared: str | None) -> str | None:
+        """It is as fine as the value's type, and wider: under weights of both signs a part exceeds the whole."""
+        if (number := self.number_of(declared)) is None:
+            return None
+        if number.kind is Kind.FLOAT:
+            return "double precision"
+        if number.kind is Kind.INTEGER:
+            return "HUGEINT" if re.search("HUGE|UBIG", str(declared)) else "bigint"
+        digits = re.search(r"\d+", str(declared))
+        return f"numeric({max(38, int(digits[0]))},{number.places})" if digits else "numeric"
 
+    def weighing(self, declared: str | None) -> Number:
+        return self.number_of(declared) or DOUBLE
 
-def part(value: str, number: Number, dialect: str) -> str:
-    """A target's part of a value, from its row `d` of the shares.
+    def weight(self, weighing: Number) -> str:
+        return "CAST(weight AS double precision)" if weighing.kind is Kind.FLOAT else "weight"
 
-    A fixed-point value is cut at each target's running share, rounded, and a part is what lies between two cuts. The
-    first cut is at nothing and the last at the whole, so the parts add up exactly, with no sort and no second pass.
-    """
-    if number.kind is Kind.FLOAT:
-        return f"{value} * d.weight / d.total"
-    places = number.places
-    if dialect == "postgres":
-        scale = f"greatest(scale({value}), {DEFAULT_PLACES})" if places is None else places
-        return f"round({value} * d.upto, {scale}) - round({value} * d.after, {scale})"
-    # These two multiply in floating point, which would not give the whole of a long number back.
-    whole = in_units(value, number, dialect)
-    exact = "INTEGER" if dialect == "sqlite" else "HUGEINT" if number.kind is Kind.INTEGER else f"DECIMAL(38,{places})"
-    rounding = "round" if dialect == "sqlite" else ""
-    upto, after = (
-        f"CASE {share} WHEN 1 THEN CAST({whole} AS {exact}) ELSE CAST({rounding}({whole} * {share}) AS {exact}) END"
-        for share in ("d.upto", "d.after")
-    )
-    return f"({upto} - {after}) / 1e{places}" if dialect == "sqlite" and places else f"{upto} - {after}"
+    def share(self, running: str, total: str) -> str:
+        return f"CAST({running} AS double precision) / {total}"
 
+    def parts(self, source: str, numbers: Mapping[str, Number], *, within_one: bool) -> tuple[str, dict[str, str]]:
+        """Gives the source `s`, and for each of its values a target's part, from its row `d` of the shares.
 
-def quick_units(value: str, places: int) -> str:
-    """On PostgreSQL, a fixed-point value as a float that counts its smallest parts. NULL if it has too many of them.
+        A fixed-point value is cut at each target's running share, rounded, and a part lies between two cuts. The first
+        is at nothing and the last at the whole, so the parts add up exactly, with no sort and no second pass.
+        """
+        return source, {
+            name: f"s.{name} * d.weight / d.total" if number.kind is Kind.FLOAT else self._part(f"s.{name}", number)
+            for name, number in numbers.items()
+        }
 
-    It is a hair too large, so that a cut at a half rounds away from zero, as that of a numeric does.
-    """
-    units, most = f"CAST({value} * 1e{places} AS bigint) * CAST({1 + 2**-50!r} AS double precision)", f"1e{12 - places}"
-    return f"CASE WHEN {value} BETWEEN -{most} AND {most} THEN {units} END"
+    def in_units(self, value: str, number: Number) -> str:
+        """Gives a form that adds up as exactly as its type allows."""
+        return f"CAST({value} AS double precision)" if number.kind is Kind.FLOAT else value
 
+    def from_units(self, total: Any, number: Number) -> Any:
+        return total
 
-def quick_part(units: str, places: int) -> str:
-    """As `part`, for shares from 0 to 1. Floats multiply and round several times as fast as numerics."""
-    return f"(CAST({units} * d.quick_upto AS bigint) - CAST({units} * d.quick_after AS bigint)) * 1e{-places}"
+    def _part(self, value: str, number: Number) -> str:
+        return self._between_cuts(value, "HUGEINT" if number.kind is Kind.INTEGER else f"DECIMAL(38,{number.places})")
 
-
-def in_units(value: str, number: Number, dialect: str) -> str:
-    """In a form that adds up as exactly as its type allows. SQLite keeps decimals as floats, so it counts in units."""
-    if number.kind is Kind.FLOAT:
-        return f"CAST({value} AS double precision)"
-    return f"CAST(round({value} * 1e{number.places}) AS INTEGER)" if dialect == "sqlite" and number.places else value
+    def _between_cuts(self, whole: str, exact: str, rounding: str = "") -> str:
+        """Multiplying by 1 in floating point would not give the whole of a long number back."""
+        return " - ".join(
+            f"CASE {share} WHEN 1 THEN CAST({whole} AS {exact}) ELSE CAST({rounding}({whole} * {share}) AS {exact}) END"
+            for share in ("d.upto", "d.after")
+        )

@@ -1,4 +1,4 @@
-"""What Weave asks of a database."""
+"""What a scan asks of a database. No compiler writes, or runs a statement of the user's."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from weave_airflow.model.analysis import ErrorKind
-from weave_airflow.model.tables import Database
-from weave_airflow.sql.probes import Column
+from weave_airflow.model.tables import Column
+from weave_airflow.sql.names import Database
 
 CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 10
@@ -31,6 +31,8 @@ class Refusal:
     position: int | None = None
     # A primary key on its table would fix it.
     wants_key: bool = False
+    # Why it may not hold when the task runs, for a reason that only this engine has.
+    excuse: str | None = None
 
 
 class Compiler(Protocol):

@@ -1,40 +1,35 @@
-"""From an Airflow connection's id to the database that it leads to, and an adapter where Weave may ask it."""
+"""From an Airflow connection's id to the database that it leads to, and to what its engine can do there."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
-from urllib.parse import unquote
+from functools import partial
 
 from airflow.sdk import Connection
 
 from weave_airflow.engines.compiling import Compiler, UnavailableError
+from weave_airflow.engines.interface import Address, Capability, Engine, MissingExtraError
 from weave_airflow.engines.link import Link, unavailable
+from weave_airflow.engines.other import UNKNOWN
+from weave_airflow.engines.profiling import Profiler, UnmeasuredError, reasons_only
+from weave_airflow.engines.registry import engine_named, engines
+from weave_airflow.engines.writing import WAIT_SECONDS, Writer
 from weave_airflow.model.analysis import Unverified
-from weave_airflow.model.tables import Database, Table
-from weave_airflow.sql.commands import parse_search_path
-from weave_airflow.sql.names import server_of
-
-DIALECTS = {
-    **{name: name for name in ("postgres", "mysql", "sqlite", "duckdb", "snowflake", "redshift", "oracle", "trino")},
-    **{name: name for name in ("presto", "databricks", "clickhouse", "teradata", "exasol", "athena", "druid")},
-    **{"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "hiveserver2": "hive", "spark_sql": "spark"},
-    **{"gcpbigquery": "bigquery", "google_cloud_platform": "bigquery"},
-}
-_DEFAULT_SCHEMAS = {"postgres": "public", "redshift": "public", "snowflake": "PUBLIC", "tsql": "dbo", "duckdb": "main"}
+from weave_airflow.model.tables import Table, Write
+from weave_airflow.model.wording import listed
 
 
 class Warehouses:
     """Opens each connection at most once."""
 
-    def __init__(self, allowed: Sequence[str], *, offline: bool = False, dialect: str | None = None) -> None:
+    def __init__(self, allowed: Sequence[str], *, offline: bool = False, fallback: Engine | None = None) -> None:
         self._allowed = allowed
         self._offline = offline
-        self._dialect = dialect
+        # For a connection whose engine is not known.
+        self._fallback = fallback
         self._links: dict[tuple[str | None, str | None, str | None], Link] = {}
         # By server and database.
         self._reaching: dict[tuple[str, str], Link] = {}
@@ -69,75 +64,83 @@ class Warehouses:
         connection = None
         with suppress(Exception):  # not defined, or its secrets backend is down
             connection = Connection.get(conn_id) if conn_id else None
-        dialect = DIALECTS.get((connection.conn_type or "").lower()) if connection else None
-        database = _database(conn_id, connection, name, dialect or implied or self._dialect)
+        own = engine_named(connection.conn_type) if connection else None
+        engine = own or engine_named(implied) or self._fallback
+        if engine and connection:
+            database = engine.locate(connection, name)
+        else:
+            database = (engine or UNKNOWN).locate_undefined(conn_id, name)
+        link = partial(Link, conn_id, engine)
         if self._offline:
-            return Link(conn_id, database, Unverified("only a database can judge its SQL, and this check is offline"))
+            return link(database, Unverified("only a database can judge its SQL, and this check is offline"))
         if conn_id is None:
-            return Link(conn_id, database, Unverified("it names no connection that Weave can see"))
+            return link(database, Unverified("it names no connection that Weave can see"))
         if connection is None:
-            return Link(
-                conn_id, database, Unverified(f'the connection "{conn_id}" is not defined here', interrupted=True)
-            )
-        if dialect not in ("postgres", "mysql", "sqlite"):
-            return Link(
-                conn_id, database, Unverified(f'Weave cannot prepare SQL on a "{connection.conn_type}" connection')
-            )
-        if self._allowed and not any(fnmatchcase(conn_id, pattern) for pattern in self._allowed):
-            return Link(conn_id, database, Unverified(f'[weave] connections does not name "{conn_id}"'))
+            return link(database, Unverified(f'the connection "{conn_id}" is not defined here', interrupted=True))
+        if own is None or not own.can(Capability.COMPILE):
+            return link(database, Unverified(f'Weave cannot prepare SQL on a "{connection.conn_type}" connection'))
+        is_named = _is_among(conn_id, self._allowed)
+        if self._allowed and not is_named:
+            return link(database, Unverified(f'[weave] connections does not name "{conn_id}"'))
         try:
-            compiler = _adapter(dialect, connection, name)
-            return Link(conn_id, compiler.describe(database), compiler)
-        except UnavailableError as error:
-            return Link(conn_id, database, unavailable(conn_id, error), is_away=True)
-        except ImportError:
-            return Link(conn_id, database, Unverified(f"the extra weave-airflow[{dialect}] is not installed here"))
+            compiler: Compiler = own.load(Capability.COMPILE)(Address(connection, name, is_named))
+            return link(compiler.describe(database), compiler)
+        except MissingExtraError as error:
+            return link(database, Unverified(str(error)))
         except Exception as error:  # noqa: BLE001
-            failure = UnavailableError(f"could not be opened ({type(error).__name__})")
-            return Link(conn_id, database, unavailable(conn_id, failure), is_away=True)
+            why = error if isinstance(error, UnavailableError) else f"could not be opened ({type(error).__name__})"
+            return link(database, unavailable(conn_id, why), is_away=True)
 
 
-def _adapter(dialect: str, connection: Connection, database: str | None) -> Compiler:
-    if dialect == "postgres":
-        from weave_airflow.engines.postgres.compiler import Postgres
-
-        return Postgres(connection, database)
-    if dialect == "mysql":
-        from weave_airflow.engines.mysql.compiler import MySql
-
-        return MySql(connection, database)
-    from weave_airflow.engines.sqlite.compiler import Sqlite
-
-    return Sqlite(file_of(connection))
+def open_profiler(write: Write, allowed: Sequence[str]) -> Profiler:
+    """`allowed` is [weave] connections. Nothing connects until the profiler is asked about a table."""
+    engine, where = (engines()[write.table.server], write.uri) if write.uri else _address(write, allowed)
+    if not engine.can(Capability.MEASURE):
+        raise UnmeasuredError("is on an engine that Weave cannot measure")
+    with reasons_only():
+        profiler: Profiler = engine.load(Capability.MEASURE)(where)
+    return profiler
 
 
-def file_of(connection: Connection) -> Path:
-    """A URI's path is parsed into the schema."""
-    host, schema = unquote(connection.host or ""), connection.schema
-    return Path(f"{host}/{schema}" if schema else host).resolve()
+def _address(write: Write, allowed: Sequence[str]) -> tuple[Engine, Address]:
+    if write.conn_id is None:
+        raise UnmeasuredError("is on a connection that Weave cannot see")
+    is_named = _is_among(write.conn_id, allowed)
+    unnamed = UnmeasuredError(f'is on the connection "{write.conn_id}", which [weave] connections does not name')
+    if allowed and not is_named:
+        raise unnamed
+    try:
+        connection = Connection.get(write.conn_id)
+    except Exception:  # noqa: BLE001
+        raise UnmeasuredError(f'is on the connection "{write.conn_id}", which could not be looked up') from None
+    engine = engine_named(connection.conn_type) or UNKNOWN
+    if engine.may_bill and not is_named:
+        raise unnamed
+    return engine, Address(connection, write.database, is_named)
 
 
-def _database(conn_id: str | None, connection: Connection | None, name: str | None, dialect: str | None) -> Database:
-    """As far as the connection's own fields say."""
-    default = (_DEFAULT_SCHEMAS[dialect],) if dialect in _DEFAULT_SCHEMAS else ()
-    if dialect == "bigquery":
-        extra = connection.extra_dejson if connection else {}
-        return Database("bigquery", dialect, name or extra.get("project") or "", path_assumed=True)
-    if dialect is None or connection is None:
-        database = Database(f"connection:{conn_id}", dialect, name or "", default, path_assumed=True)
-        if dialect == "mysql":
-            return replace(database, catalog="", search_path=(name,) if name else (), path_assumed=not name)
-        return replace(database, search_path=("main",), path_assumed=False) if dialect == "sqlite" else database
-    extra = connection.extra_dejson
-    if dialect in ("sqlite", "duckdb"):
-        return Database(f"{dialect}://{file_of(connection)}", dialect, "", ("main",))
-    if dialect == "snowflake":
-        server = server_of(dialect, extra.get("account") or connection.host, None)
-        path = (connection.schema.upper(),) if connection.schema else default
-        return Database(server, dialect, (name or extra.get("database") or "").upper(), path, not connection.schema)
-    server, name = server_of(dialect, connection.host, connection.port), name or connection.schema
-    if dialect not in _DEFAULT_SCHEMAS:
-        return Database(server, dialect, extra.get("catalog", ""), (name,) if name else (), path_assumed=not name)
-    if option := re.search(r"search_path=(\S+)", str(extra.get("options", ""))):
-        return Database(server, dialect, name or "", parse_search_path(option[1]))
-    return Database(server, dialect, name or "", default, path_assumed=True)
+def _is_among(conn_id: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(conn_id, pattern) for pattern in patterns)
+
+
+@contextmanager
+def writing(conn_id: str, *, wait_seconds: float = WAIT_SECONDS) -> Iterator[Writer]:
+    """Commits if the block ends normally. Otherwise nothing has changed, DDL included."""
+    connection = Connection.get(conn_id)
+    engine = engine_named(connection.conn_type)
+    if engine is None or not engine.can(Capability.WRITE):
+        able = dict.fromkeys(
+            each.dialect.title or each.name for each in engines().values() if each.can(Capability.WRITE)
+        )
+        only = f"Weave writes only to {listed(list(able))}."
+        raise ValueError(f'The connection "{conn_id}" is of type "{connection.conn_type}". {only}')
+    writer: Writer = engine.load(Capability.WRITE)(Address(connection), wait_seconds)
+    with closing(writer.connection):
+        try:
+            yield writer
+        except BaseException:
+            # A server would go on with a statement whose task has timed out, and keep its locks.
+            with suppress(writer.error):
+                writer.cancel()
+            raise
+        writer.connection.commit()

@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from weave_airflow.engines.catalogue import Catalogue
 from weave_airflow.engines.compiling import Compiler, LockedError, Refusal, UnavailableError
+from weave_airflow.engines.interface import CatalogueQueries, Engine
 from weave_airflow.model.analysis import Unverified
-from weave_airflow.model.tables import Database, Table
-from weave_airflow.sql.probes import Column
+from weave_airflow.model.tables import Column, Table
+from weave_airflow.sql.names import Database
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ class Link:
     """A database, and either a way to ask it or the reason why there is none."""
 
     conn_id: str | None
+    # None where it is not known.
+    engine: Engine | None
     database: Database
     compiler: Compiler | Unverified
     # It could be asked at other times.
@@ -46,7 +49,9 @@ class Link:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        return Catalogue(self.database, self._catalogue_rows)
+        return Catalogue(
+            self.database, (self.engine and self.engine.describe) or CatalogueQueries(), self._catalogue_rows
+        )
 
     def _catalogue_rows(self, query: str) -> list[list[str]]:
         if self._no_catalogue or (rows := self._ask(lambda compiler: compiler.catalogue_rows(query))) is None:
@@ -54,15 +59,10 @@ class Link:
             raise UnverifiedError(Unverified(f'the catalogue of "{self.conn_id}" could not be read'))
         return rows
 
-    def quoted(self, name: str) -> str:
-        # SQLite reads a double-quoted name that it cannot find as a string.
-        mark = '"' if self.database.dialect == "postgres" else "`"
-        return mark + name.replace(mark, mark * 2) + mark
-
     def columns_of(self, table: Table) -> tuple[Column, ...] | None:
         """None if the database has no such table."""
         if table not in self._tables:
-            name = ".".join(self.quoted(part) for part in (table.schema, table.name) if part)
+            name = self.database.dialect.quote(table.schema, table.name)
             self._tables[table] = self.columns(f"SELECT * FROM {name}", ())
         return self._tables[table]
 
@@ -94,5 +94,5 @@ class Link:
         raise UnverifiedError(unverified)
 
 
-def unavailable(conn_id: str | None, error: UnavailableError) -> Unverified:
-    return Unverified(f'the database of "{conn_id}" {error}', interrupted=True)
+def unavailable(conn_id: str | None, why: UnavailableError | str) -> Unverified:
+    return Unverified(f'the database of "{conn_id}" {why}', interrupted=True)

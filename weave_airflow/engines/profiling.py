@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from weave_airflow.engines.compiling import UnavailableError
+from weave_airflow.engines.interface import MissingExtraError
+from weave_airflow.isolation import OutOfTimeError, in_thread
 from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.model.tables import Table
 
@@ -15,6 +18,12 @@ T = TypeVar("T")
 
 OUT_OF_TIME = "could not be measured within [weave] measure_seconds"
 TOO_LARGE = "is too large to count within [weave] measure_seconds"
+MISSING = "did not exist when the task ended"
+LOCKED = "was locked"
+DENIED = "may not be read by the task's connection"
+NOT_A_TABLE = "is a view, or is stored elsewhere"
+# NaN and both infinities fail it.
+FINITE = "BETWEEN -1.7976931348623157e308 AND 1.7976931348623157e308"
 
 
 class UnmeasuredError(Exception):
@@ -40,29 +49,47 @@ class Budget:
 
     def run(self, work: Callable[[], T]) -> T:
         """For work that no engine can be told to stop: it is left behind in its thread."""
-        seconds, answer = self.left(), Future[T]()
+        try:
+            return in_thread(work, self.left())
+        except OutOfTimeError:
+            raise UnmeasuredError(OUT_OF_TIME) from None
 
-        def attempt() -> None:
-            try:
-                answer.set_result(work())
-            except BaseException as error:  # noqa: BLE001
-                # A Rust extension's panic is not an Exception.
-                answer.set_exception(error if isinstance(error, Exception) else RuntimeError(type(error).__name__))
 
-        thread = threading.Thread(target=attempt, daemon=True)
-        thread.start()
-        thread.join(seconds)
-        if not answer.done():
-            raise UnmeasuredError(OUT_OF_TIME)
-        return answer.result()
+@dataclass(frozen=True, slots=True)
+class Before:
+    """What is kept of a table while its task runs: its spread, or the id of a version that can be read later."""
+
+    spread: Spread | None = None
+    version_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    counts: Counts
+    after: Spread
+    # None where the table was not looked at first.
+    before: Spread | None
 
 
 class Profiler(Protocol):
-    """Both questions raise UnmeasuredError where they cannot be answered."""
+    """It holds nothing between its two questions. Both raise UnmeasuredError where they cannot be answered."""
 
-    def before(self, table: Table, budget: Budget) -> Spread:
+    def before(self, table: Table, budget: Budget) -> Before:
         """A table that does not exist has no rows."""
 
-    def after(self, table: Table, budget: Budget) -> tuple[Counts, Spread]: ...
+    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile: ...
 
-    def close(self) -> None: ...
+
+@contextmanager
+def reasons_only() -> Iterator[None]:
+    """A driver's own text may quote a credential or a value."""
+    try:
+        yield
+    except UnmeasuredError:
+        raise
+    except MissingExtraError as error:
+        raise UnmeasuredError(f"cannot be measured, since {error}") from None
+    except UnavailableError as error:
+        raise UnmeasuredError(f"is in a database that {error}") from None
+    except Exception as error:  # noqa: BLE001
+        raise UnmeasuredError(f"could not be measured ({type(error).__name__})") from None

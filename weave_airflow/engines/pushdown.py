@@ -1,25 +1,103 @@
-"""The gauge of every engine that Weave knows."""
+"""Measures a table with SQL that its engine runs. No row comes into the worker."""
 
 from __future__ import annotations
 
+import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Protocol, runtime_checkable
 
-from weave_airflow.engines.profiling import TOO_LARGE, Budget, UnmeasuredError
-from weave_airflow.model.measurement import MOST_SPREAD_ROWS, TOO_MANY_ROWS, Counts, Spread
+from weave_airflow.engines.profiling import (
+    MISSING,
+    OUT_OF_TIME,
+    TOO_LARGE,
+    Before,
+    Budget,
+    Profile,
+    UnmeasuredError,
+    reasons_only,
+)
+from weave_airflow.model.binning import Quantiles, binned, points_for
+from weave_airflow.model.measurement import (
+    MOST_SPREAD_ROWS,
+    MOST_SPREAD_SECONDS,
+    TOO_MANY_ROWS,
+    TOO_SLOW,
+    ColumnCount,
+    Counts,
+    Sketch,
+    Spread,
+)
+from weave_airflow.model.shift import SAMPLE_ROWS
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.counting import count
-from weave_airflow.warehouse.gauges.engine import MISSING, Engine, Field, Overlapping, TableSchema, reasons_only
-from weave_airflow.warehouse.gauges.sketching import spread
 
 # Reading a row costs about as much as counting this many of its columns.
 _CELLS_A_ROW = 10
 # The rough counts at which a second connection saves time. They may be too high, so they go past the limit on spread.
 _OVERLAPPED = range(500_000, MOST_SPREAD_ROWS * 6 // 5)
+# With two results a column, under the least of the engines' limits: Oracle's 1,000.
+_COUNTED_A_QUERY = 400
+# The engine holds a sample of each in memory at once.
+_SKETCHED_A_QUERY = 32
+# A column that is mostly empty is sampled again, this many times as densely or a power of it.
+_DENSER = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    # Its name, quoted.
+    sql: str
+    type: str
+    # Where the type does not say, an aggregate that does.
+    decimal: bool | str
+    # Where the engine has a faster way than count(column).
+    filled: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class TableSchema:
+    """What the catalogue says of a table."""
+
+    # Its name, quoted.
+    sql: str
+    fields: tuple[Field, ...]
+    estimated_rows: float = 0
+
+
+class TableReader(Protocol):
+    """One open connection. It raises UnmeasuredError, and holds no lock between two calls."""
+
+    # On fast hardware, so that only a hopeless count is skipped.
+    cells_per_second: float
+
+    def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
+        """None if the table does not exist."""
+
+    def rows(self, query: str, budget: Budget) -> Sequence[Sequence[Any]]: ...
+
+    def quantiles(
+        self, described: TableSchema, fields: Sequence[Field], share: float, points: int, budget: Budget
+    ) -> Mapping[str, Quantiles]:
+        """From that share of the rows, picked one by one, and the same ones every time."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Overlapping(Protocol):
+    """An engine that takes a sample with one process, and so gains from counting meanwhile on another connection."""
+
+    def rough_rows(self, described: TableSchema, budget: Budget) -> int:
+        """Quickly, and the same for the same rows, which the catalogue's estimate is not."""
+
+    def spare_a_process(self, budget: Budget) -> None:
+        """Its later queries use one fewer than the server would give them."""
 
 
 class PushdownProfiler:
@@ -28,55 +106,58 @@ class PushdownProfiler:
     `connect` gives None for a database file that does not exist.
     """
 
-    def __init__(self, connect: Callable[[], Engine | None]) -> None:
-        self._connect = connect
+    def __init__(self, connect: Callable[[], TableReader | None]) -> None:
+        self.connect = connect
 
-    def before(self, table: Table, budget: Budget) -> Spread:
-        with self._engine(budget) as engine:
-            if engine is None or (described := engine.schema_of(table, budget)) is None:
-                return Spread(rows=0)
+    def before(self, table: Table, budget: Budget) -> Before:
+        with self._reader(budget) as reader:
+            if reader is None or (described := reader.schema_of(table, budget)) is None:
+                return Before(Spread(rows=0))
             unsure = [field for field in described.fields if isinstance(field.decimal, str)]
-            return self._measure(engine, described, unsure, budget)[1]
+            return Before(self._measure(reader, described, unsure, budget)[1])
 
-    def after(self, table: Table, budget: Budget) -> tuple[Counts, Spread]:
-        with self._engine(budget) as engine:
-            if engine is None or (described := engine.schema_of(table, budget)) is None:
+    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
+        with self._reader(budget) as reader:
+            if reader is None or (described := reader.schema_of(table, budget)) is None:
                 raise UnmeasuredError(MISSING)
-            return self._measure(engine, described, described.fields, budget)
-
-    def close(self) -> None:
-        pass
+            return Profile(
+                *self._measure(reader, described, described.fields, budget), before.spread if before else None
+            )
 
     def _measure(
-        self, engine: Engine, described: TableSchema, counted: Sequence[Field], budget: Budget
+        self, reader: TableReader, described: TableSchema, counted: Sequence[Field], budget: Budget
     ) -> tuple[Counts, Spread]:
-        if described.estimated_rows * (_CELLS_A_ROW + len(counted)) / engine.cells_per_second > budget.left():
+        if described.estimated_rows * (_CELLS_A_ROW + len(counted)) / reader.cells_per_second > budget.left():
             raise UnmeasuredError(TOO_LARGE)
-        counting = partial(count, described.sql, counted, lambda query: engine.rows(query, budget))
+        counting = partial(count, described.sql, counted, lambda query: reader.rows(query, budget))
         decimals = [field for field in described.fields if field.decimal is True]
         if (
             decimals
-            and isinstance(engine, Overlapping)
-            and (rough := engine.rough_rows(described, budget)) in _OVERLAPPED
+            and isinstance(reader, Overlapping)
+            and (rough := reader.rough_rows(described, budget)) in _OVERLAPPED
         ):
-            engine.spare_a_process(budget)
+            reader.spare_a_process(budget)
             sketch = partial(
                 spread, described=described, fields=decimals, rows=min(rough, MOST_SPREAD_ROWS), budget=budget
             )
-            return self._at_once(engine, counting, sketch, budget)
+            return self._at_once(reader, counting, sketch, budget)
         counts = counting()
         found = {column.name for column in counts.columns if column.decimal}
         decimals = [field for field in described.fields if field.decimal is True or field.name in found]
-        return counts, spread(engine, described, decimals, counts.rows, budget)
+        return counts, spread(reader, described, decimals, counts.rows, budget)
 
     def _at_once(
-        self, engine: Engine, counting: Callable[[], Counts], sketch: Callable[[Engine], Spread], budget: Budget
+        self,
+        reader: TableReader,
+        counting: Callable[[], Counts],
+        sketch: Callable[[TableReader], Spread],
+        budget: Budget,
     ) -> tuple[Counts, Spread]:
         """A second connection takes the sketches if it has answered before the count ends. A pooler may hold it up."""
         early = Future[Spread]()
 
         def help_out() -> None:
-            with suppress(UnmeasuredError), self._engine(budget) as second:
+            with suppress(UnmeasuredError), self._reader(budget) as second:
                 if second and second.rows("SELECT 1", budget) and early.set_running_or_notify_cancel():
                     early.set_result(sketch(second))
 
@@ -89,16 +170,74 @@ class PushdownProfiler:
                 helper.join()
         if counts.rows > MOST_SPREAD_ROWS:
             return counts, Spread(counts.rows, incomplete_reason=TOO_MANY_ROWS)
-        return counts, replace(sketch(engine) if early.cancelled() else early.result(0), rows=counts.rows)
+        return counts, replace(sketch(reader) if early.cancelled() else early.result(0), rows=counts.rows)
 
     @contextmanager
-    def _engine(self, budget: Budget) -> Iterator[Engine | None]:
+    def _reader(self, budget: Budget) -> Iterator[TableReader | None]:
         budget.left()
         with reasons_only():
-            engine = self._connect()
+            reader = self.connect()
             try:
-                yield engine
+                yield reader
             finally:
-                if engine is not None:
+                if reader is not None:
                     with suppress(Exception):  # a connection that broke while sketching must not lose the counts
-                        engine.close()
+                        reader.close()
+
+
+def count(source: str, fields: Sequence[Field], ask: Callable[[str], Sequence[Sequence[Any]]]) -> Counts:
+    rows, columns = 0, []
+    for start in range(0, max(len(fields), 1), _COUNTED_A_QUERY):
+        batch = fields[start : start + _COUNTED_A_QUERY]
+        results = ["count(*)"]
+        for field in batch:
+            results.append(field.filled or f"count({field.sql})")
+            if isinstance(field.decimal, str):
+                results.append(field.decimal)
+        named = ", ".join(f"{result} AS c{place}" for place, result in enumerate(results))
+        answers = iter(ask(f"SELECT {named} FROM {source}")[0])
+        # Someone else may write between two queries, so each one's empty values go by its own rows.
+        seen = int(next(answers))
+        rows = max(rows, seen)
+        for field in batch:
+            nulls = seen - int(next(answers))
+            decimal = bool(next(answers)) if isinstance(field.decimal, str) else field.decimal
+            columns.append(ColumnCount(field.name, field.type, nulls, decimal))
+    return Counts(rows, tuple(columns))
+
+
+def spread(reader: TableReader, described: TableSchema, fields: Sequence[Field], rows: int, budget: Budget) -> Spread:
+    """A failure becomes a gap, so that the counts are not lost."""
+    if not rows or not fields:
+        return Spread(rows)
+    if rows > MOST_SPREAD_ROWS:
+        return Spread(rows, incomplete_reason=TOO_MANY_ROWS)
+    started, left = time.monotonic(), 0.0
+    try:
+        left = budget.left()
+        with reasons_only():
+            sketches = _sketches(reader, described, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
+    except UnmeasuredError as error:
+        too_slow = str(error) == OUT_OF_TIME and left > MOST_SPREAD_SECONDS
+        return Spread(rows, incomplete_reason=TOO_SLOW if too_slow else str(error), seconds=time.monotonic() - started)
+    return Spread(rows, sketches, seconds=time.monotonic() - started)
+
+
+def _sketches(
+    reader: TableReader, described: TableSchema, fields: Sequence[Field], rows: int, budget: Budget
+) -> dict[str, Sketch]:
+    points = points_for(len(fields))
+    picked: dict[str, Quantiles] = {}
+    waiting = {0: list(fields)}
+    while waiting:
+        density = min(waiting)
+        group, share = waiting.pop(density), min(1.0, SAMPLE_ROWS * _DENSER**density / rows)
+        for start in range(0, len(group), _SKETCHED_A_QUERY):
+            picked |= reader.quantiles(described, group[start : start + _SKETCHED_A_QUERY], share, points, budget)
+        for field in group if share < 1 else ():
+            found = picked[field.name].count if field.name in picked else 0
+            if found < SAMPLE_ROWS / 2:
+                steps = math.ceil(math.log(SAMPLE_ROWS / 2 / max(found, 1), _DENSER))
+                every_row = math.ceil(math.log(rows / SAMPLE_ROWS, _DENSER) + 1e-9)
+                waiting.setdefault(min(density + steps, every_row), []).append(field)
+    return {field.name: binned(picked[field.name]) for field in fields if field.name in picked}

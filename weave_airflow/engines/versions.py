@@ -1,11 +1,17 @@
-"""What the counting and sketching ask of a table format."""
+"""Measures a table that keeps its own versions, as Delta Lake's and Iceberg's do."""
 
 from __future__ import annotations
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlsplit
+
+from weave_airflow.engines.profiling import Before, Budget, Profile, UnmeasuredError
+from weave_airflow.model.tables import Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -16,7 +22,7 @@ class VersionGoneError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class VersionColumn:
     name: str
     type: str
 
@@ -27,7 +33,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    columns: tuple[Column, ...]
+    columns: tuple[VersionColumn, ...]
     # These two hold only what the metadata gives exactly.
     rows: int | None
     nulls: Mapping[str, int]
@@ -40,12 +46,12 @@ class Version:
 class History(Protocol):
     """A table as it stood when it was opened."""
 
-    def mark(self) -> str | None:
+    def version_id(self) -> str | None:
         """Names the latest version, if there is one."""
 
     def latest(self) -> Version: ...
 
-    def back_from(self, mark: str) -> Iterator[Version]:
+    def back_from(self, version_id: str) -> Iterator[Version]:
         """That version, then each earlier one. Raises VersionGoneError on reaching one that is no longer kept."""
 
 
@@ -59,3 +65,46 @@ def type_name(written: str | Mapping[str, Any]) -> str:
         keys = ("element", "elementType", "key", "keyType", "value", "valueType")
         inner = [type_name(written[key]) for key in keys if key in written]
     return f"{written['type']}<{', '.join(inner)}>"
+
+
+class VersionedProfiler(ABC):
+    def __init__(self, uri: str) -> None:
+        self.uri = urlsplit(uri)
+
+    @abstractmethod
+    def history(self) -> History | None:
+        """None if the table does not exist."""
+
+    def version_id(self, budget: Budget) -> str | None:
+        history = self.history()
+        return history.version_id() if history else None
+
+    def before(self, table: Table, budget: Budget) -> Before:
+        with _explained():
+            return Before(version_id=budget.run(lambda: self.version_id(budget)))
+
+    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
+        with _explained():
+            if (history := budget.run(self.history)) is None:
+                raise UnmeasuredError("does not exist")
+            from weave_airflow.engines.comparing import compare_versions  # NumPy is the task's to load first
+
+            counts, now, earlier = compare_versions(history, before.version_id if before else None, budget)
+        return Profile(counts, now, earlier if before else None)
+
+
+def reason_for(error: Exception) -> str:
+    """A library's own message may quote a signed URL or a value, so only its kind is given."""
+    if isinstance(error, VersionGoneError):
+        return "lists files that are missing"
+    return f"could not be read ({type(error).__name__})"
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except UnmeasuredError:
+        raise
+    except Exception as error:  # noqa: BLE001
+        raise UnmeasuredError(reason_for(error)) from None

@@ -1,33 +1,48 @@
-"""One transaction on a warehouse, for the operators that users put in their DAGs. The monitor never imports this.
+"""One transaction on a warehouse, for the operators that users put in their DAGs. The monitor never opens one.
 
 SQL is sent as it is written. Parameters are $1, $2 and so on for every engine, so a % or ? in a name means nothing.
 """
 
+# ruff: noqa: B027
 from __future__ import annotations
 
-import hashlib
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from datetime import timedelta
+from typing import Any, ClassVar, NamedTuple
 
-from airflow.sdk import Connection
-
-from weave_airflow.engines.connections import DIALECTS
+from weave_airflow.engines.arithmetic import Arithmetic
+from weave_airflow.model.finding import stable_id
+from weave_airflow.model.tables import Column
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.identifiers import TableName, parse_table, quote
-from weave_airflow.sql.probes import Column
 
 WAIT_SECONDS = 600
-_CANCELLED = "57014"
+
+
+class ColumnFacts(NamedTuple):
+    is_text: bool
+    nullable: bool = True
+    generated: bool = False
 
 
 class Writer(ABC):
-    dialect: ClassVar[str]
+    """Its SQL is the standard's, and each engine replaces what it spells or does otherwise."""
+
+    dialect: ClassVar[Dialect]
     # What the driver raises.
-    error: type[Exception]
-    # The driver's own, for bulk copies.
+    error: ClassVar[type[Exception]]
+    arithmetic: ClassVar[Arithmetic] = Arithmetic()
+    row_id: ClassVar[str] = "rowid"
+    differs: ClassVar[str] = "IS DISTINCT FROM"
+    # These follow a temporary table's definition, the word INSERT or UPDATE, and an INSERT's list of columns.
+    on_commit: ClassVar[str] = ""
+    on_conflict: ClassVar[str] = ""
+    overriding: ClassVar[str] = ""
+    has_fast_full_join: ClassVar[bool] = True
+    # A WITH may hold an INSERT or a DELETE.
+    writes_in_with: ClassVar[bool] = False
     connection: Any
 
     def quote(self, name: str) -> str:
@@ -51,7 +66,7 @@ class Writer(ABC):
         try:
             return self.rows(sql)
         except self.error as error:
-            if getattr(error, "sqlstate", None) == _CANCELLED:
+            if self.was_cancelled(error):
                 raise
             self.run("ROLLBACK TO weave_try")
             return []
@@ -64,7 +79,7 @@ class Writer(ABC):
         """As `columns`, with a domain given as the type beneath it."""
         return self.columns(table)
 
-    def lock(self, table: TableName) -> None:  # noqa: B027
+    def lock(self, table: TableName) -> None:
         """Waits for any other of Weave's operators that is writing the table, which need not exist.
 
         Call it before reading the table. On SQLite and DuckDB the transaction holds the whole file already.
@@ -74,138 +89,93 @@ class Writer(ABC):
         """Stops the statement that is running. Another thread or a signal handler may call it."""
         self.connection.interrupt()
 
+    def was_cancelled(self, error: Exception) -> bool:
+        return False
+
+    def is_trouble(self, error: Exception) -> bool:
+        """Whether an error is the server's, and says nothing of the query."""
+        return False
+
+    def hold_off_writers(self, table: TableName) -> None:
+        """Keeps everyone else from changing the table until the commit."""
+
+    def oldest_transaction(self) -> timedelta:
+        return timedelta(0)
+
+    def column_facts(self, table: TableName, columns: Sequence[Column]) -> dict[str, ColumnFacts]:
+        return {column.name: ColumnFacts(is_text=column.type == "VARCHAR") for column in columns}
+
+    def deletes_spread(self, table: TableName) -> bool:
+        """Whether deleting a row does more than that, through a trigger or a foreign key."""
+        return False
+
+    def stands_apart(self, source: TableName, result: TableName) -> bool:
+        """Whether one statement can read the first and fill the second, and emptying that cannot touch the first."""
+        return False
+
+    def exact(self, value: str, kind: str, *, is_text: bool) -> str:
+        """Gives a form of the value that compares and sorts by what it holds, whatever its collation."""
+        return f'{value} COLLATE "binary"' if is_text else value
+
+    def fetchable(self, query: str) -> str:
+        """Gives a form of a query for one time whose answer the driver can hand over."""
+        return query
+
+    def temporary(self, name: str, query: str) -> str:
+        return f"CREATE TEMP TABLE {name}{self.on_commit} AS {query}"
+
+    def tune_for_bulk(self) -> None:
+        """Sets the transaction up for a few statements that mostly write."""
+
+    def analyse(self, temporary: str, columns: str = "") -> None:
+        """Gives the planner statistics, where it needs them."""
+
+    def index(self, temporary: str, columns: str) -> None:
+        self.run(f"CREATE INDEX {temporary}_{stable_id(columns)} ON {temporary} ({columns})")
+
+    def prepare_for_joins(self, temporary: str, columns: str) -> None:
+        self.analyse(temporary, columns)
+
+    def as_query(self, name: str, frame: Callable[[], Any]) -> str | None:
+        """Gives a query of a DataFrame, where the engine can read one in place. Otherwise use `copy_in`."""
+        return None
+
+    def copy_in(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
+        raise NotImplementedError
+
+    def storable(self, values: list[Any], kind: str) -> list[Any]:
+        """Gives a column's objects as `copy_in` takes them."""
+        return values
+
+    def empty(self, table: TableName) -> None:
+        self.run(f"DELETE FROM {table.sql}")
+
+    def append(self, table: TableName, insert: str) -> int:
+        """Gives the number of rows that the table grew by."""
+        return self.run(insert)
+
+    def create(self, table: TableName, columns: Sequence[Column], comment: str) -> None:
+        self.run(f"CREATE TABLE {table.sql} ({self.definitions(columns)})")
+        self.run(f"COMMENT ON TABLE {table.sql} IS '{comment}'")
+
+    def definitions(self, columns: Iterable[Column]) -> str:
+        # Outside a STRICT table, SQLite's ANY would turn "007" into 7.
+        return ", ".join(f"{self.quote(c.name)} {'' if c.type in (None, 'ANY') else c.type}" for c in columns)
+
+    @abstractmethod
+    def has_comment(self, table: TableName, comment: str) -> bool: ...
+
+    def reshape(self, table: TableName, old: Sequence[Column], new: Sequence[Column], comment: str) -> None:
+        """Leaves the table empty."""
+        self.run(f"DROP TABLE {table.sql}")
+        self.create(table, new, comment)
+
+    def restrict(self, table: TableName, like: TableName) -> bool:
+        """Makes a table no more readable than another, and says whether it is so. A file's all have one readership."""
+        return True
+
     def _schema_of(self, table: TableName) -> str:
         return "main"
 
     def _execute(self, sql: str, parameters: Sequence[object]) -> Any:
         return self.connection.execute(sql, parameters or None)
-
-
-class _Postgres(Writer):
-    dialect = "postgres"
-
-    def __init__(self, conn_id: str, wait_seconds: float) -> None:
-        import psycopg
-        from airflow.providers.postgres.hooks.postgres import PostgresHook
-
-        self.error = psycopg.Error
-        self.connection = PostgresHook(conn_id).get_conn()
-        self.connection.cursor_factory, self.connection.row_factory = psycopg.RawCursor, psycopg.rows.tuple_row
-        self.connection.prepare_threshold = None  # a pooler may not keep prepared statements
-        # At any stricter level, what the lock's last holder wrote would stay unseen.
-        self.connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-        self.run(f"SET LOCAL lock_timeout = {max(1, round(wait_seconds * 1000))}")
-
-    def columns(self, table: TableName) -> tuple[Column, ...] | None:
-        query = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-            WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
-        return tuple(Column(*row) for row in self.rows(query, table.sql)) or None
-
-    def base_columns(self, table: TableName) -> tuple[Column, ...] | None:
-        if not (columns := self.columns(table)):
-            return None
-        shape = self._execute(f"SELECT * FROM {table.sql} LIMIT 0", ()).pgresult
-        types = ", ".join(f"format_type({shape.ftype(n)}, {shape.fmod(n)})" for n in range(shape.nfields))
-        return tuple(Column(c.name, base) for c, base in zip(columns, self.rows(f"SELECT {types}")[0], strict=True))
-
-    def lock(self, table: TableName) -> None:
-        key = int.from_bytes(hashlib.sha256(f"weave {table.sql}".encode()).digest()[:8], signed=True)
-        self.run("SELECT pg_advisory_xact_lock($1)", key)
-
-    def cancel(self) -> None:
-        self.connection.cancel_safe(timeout=5)
-
-    def _schema_of(self, table: TableName) -> str:
-        query = """SELECT coalesce((SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
-            WHERE pg_class.oid = to_regclass($1)), current_schema(), 'public')"""
-        return str(self.rows(query, table.sql)[0][0])
-
-
-class _Sqlite(Writer):
-    dialect = "sqlite"
-
-    def __init__(self, conn_id: str, wait_seconds: float) -> None:
-        import sqlite3
-
-        from airflow.providers.sqlite.hooks.sqlite import SqliteHook
-
-        self.error = sqlite3.Error
-        self.connection = SqliteHook(conn_id).get_conn()
-        # Left to itself, the driver begins no transaction for DDL.
-        self.connection.isolation_level = None
-        self.run(f"PRAGMA busy_timeout = {round(wait_seconds * 1000)}")
-        self.run("BEGIN IMMEDIATE")
-
-    def columns(self, table: TableName) -> tuple[Column, ...] | None:
-        query = "SELECT name, type FROM pragma_table_xinfo($1, $2) WHERE hidden != 1 ORDER BY cid"
-        return tuple(Column(*row) for row in self.rows(query, table.name, table.schema)) or None
-
-    def _execute(self, sql: str, parameters: Sequence[object]) -> Any:
-        return self.connection.execute(sql, {str(number): value for number, value in enumerate(parameters, 1)})
-
-
-class _DuckDb(Writer):
-    dialect = "duckdb"
-
-    def __init__(self, conn_id: str, wait_seconds: float) -> None:
-        import duckdb
-        from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
-
-        self.error = duckdb.Error
-        hook, deadline = DuckDBHook(duckdb_conn_id=conn_id), time.monotonic() + wait_seconds
-        if hook.get_database().startswith(":memory:"):
-            raise ValueError(f'The connection "{conn_id}" names no file, so what is written to it would be lost.')
-        while True:
-            try:
-                self.connection = hook.get_conn()
-                break
-            except duckdb.IOException as error:
-                # One process at a time may have the file open, and DuckDB does not wait.
-                if "set lock" not in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
-        self.connection.begin()
-
-    def run(self, sql: str, *parameters: object) -> int:
-        cursor = self._execute(sql, parameters)
-        counted = cursor.fetchone() if [column[0] for column in cursor.description or ()] == ["Count"] else None
-        return int(counted[0]) if counted else -1
-
-    def rows_if_it_can(self, sql: str) -> list[tuple[Any, ...]]:
-        # DuckDB has no savepoints. Each cursor has a transaction of its own.
-        with suppress(self.error), self.connection.cursor() as cursor:
-            return list(cursor.execute(sql).fetchall())
-        return []
-
-    def columns(self, table: TableName) -> tuple[Column, ...] | None:
-        query = """SELECT column_name, data_type FROM duckdb_columns()
-            WHERE database_name = CASE $1 WHEN 'temp' THEN 'temp' ELSE current_database() END
-            AND lower(schema_name) = CASE $1 WHEN 'temp' THEN 'main' ELSE lower($1) END
-            AND lower(table_name) = lower($2) ORDER BY column_index"""
-        return tuple(Column(*row) for row in self.rows(query, table.schema or "main", table.name)) or None
-
-
-_WRITERS: dict[str | None, type[_Postgres | _Sqlite | _DuckDb]] = {
-    writer.dialect: writer for writer in (_Postgres, _Sqlite, _DuckDb)
-}
-
-
-@contextmanager
-def writing(conn_id: str, *, wait_seconds: float = WAIT_SECONDS) -> Iterator[Writer]:
-    """Commits if the block ends normally. Otherwise nothing has changed, DDL included."""
-    conn_type = Connection.get(conn_id).conn_type or ""
-    opener = _WRITERS.get(DIALECTS.get(conn_type.lower()))
-    if opener is None:
-        raise ValueError(
-            f'The connection "{conn_id}" is of type "{conn_type}". Weave writes only to PostgreSQL, SQLite and DuckDB.'
-        )
-    writer = opener(conn_id, wait_seconds)
-    with closing(writer.connection):
-        try:
-            yield writer
-        except BaseException:
-            # A server would go on with a statement whose task has timed out, and keep its locks.
-            with suppress(writer.error):
-                writer.cancel()
-            raise
-        writer.connection.commit()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.dags import descriptions_of, tags_of
-from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.checks.catalogue import FAMILIES, FILE_RULES, RULES
 from weave_airflow.findings.report.model import Report, Tally
 from weave_airflow.findings.report.sentences import title
 from weave_airflow.findings.reports import NotFoundError, Reader, for_reader, narrowed, outline
@@ -96,7 +96,7 @@ def one_finding(session: Session, reader: Reader, finding_id: str) -> tuple[Find
     """And whether it is still open: a shared link may outlive it."""
     visible = reader.dag_ids(session)
     stored = findings.by_ids(session, [finding_id]).get(finding_id)
-    if stored is None or stored.rule == "config.import":
+    if stored is None or stored.rule in FILE_RULES:
         for made in outline(session, visible).findings:
             if made.id == finding_id:
                 return for_reader(session, [made], visible)[0], True
@@ -128,6 +128,6 @@ def _filter(dag_ids: list[str], query: Query, user: str) -> FindingFilter:
 def _passes(finding: Finding, wanted: FindingFilter) -> bool:
     if finding.tier not in wanted.tiers or (wanted.rules is not None and finding.rule not in wanted.rules):
         return False
-    said = (finding.dag_id, finding.task_id or "", finding.rule, finding.text, *finding.evidence.get("dag_ids", ()))
-    text = " ".join((*said, finding.evidence.get("file", ""))).lower()
+    said = (finding.dag_id, finding.task_id or "", finding.rule, finding.text, *(finding.about.dag_ids or ()))
+    text = " ".join((*said, finding.about.file or "")).lower()
     return all(word in text or finding.rule in titled for word, titled in wanted.words)

@@ -9,9 +9,10 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 from sqlalchemy.orm import Session
 
-from weave_airflow.airflow_io.access import Db, Scraper
 from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.db.sessions import Db
 from weave_airflow.findings import listing
+from weave_airflow.findings.access import Scraper
 from weave_airflow.findings.reports import Reader
 from weave_airflow.findings.store import findings
 from weave_airflow.findings.store.pages import problems_by_dag

@@ -7,14 +7,15 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
-from airflow.api_fastapi.core_api.security import GetUserDep
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field, field_validator
 
-from weave_airflow.airflow_io.access import FINDING_ID, Db, Editable, MayScan, SignedIn
+from weave_airflow.airflow_io.access import User
 from weave_airflow.airflow_io.metadata.dags import scan_is_running, tags_of, why_no_scan
 from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.db.sessions import Db
 from weave_airflow.findings import listing
+from weave_airflow.findings.access import FINDING_ID, Editable, MayScan, SignedIn
 from weave_airflow.findings.report.document import as_document, finding_document
 from weave_airflow.findings.report.sentences import no_rule_line
 from weave_airflow.findings.reports import narrowed
@@ -50,7 +51,7 @@ class Filters(BaseModel):
 
 
 @router.get("/{name}.js")
-def bundle(user: GetUserDep, name: Literal["weave"]) -> Response:
+def bundle(user: User, name: Literal["weave"]) -> Response:
     """It needs no tables, so that the page itself can say when they are missing."""
     script = files("weave_airflow").joinpath("static", f"{name}.js").read_bytes()
     # The plugin puts the bundle's hash in the address.

@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.metadata.dags import list_dag_ids
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.airflow_io.metadata.heartbeats import scheduler_stopped_at, silent_processes
 from weave_airflow.airflow_io.versions import version_notice
-from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
+from weave_airflow.engines.registry import engine_notices
 from weave_airflow.findings.report.build import build_report
 from weave_airflow.findings.report.downstream import Downstream
 from weave_airflow.findings.report.model import Report
@@ -19,7 +21,6 @@ from weave_airflow.findings.store import findings, read_state, snoozes
 from weave_airflow.model.finding import FILE_PREFIX, Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import quoted
-from weave_airflow.scan.snapshot import list_dag_ids
 from weave_airflow.settings import setting_notices, settings
 
 
@@ -116,7 +117,7 @@ def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Repo
 def _report(
     session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, *, live: bool = False
 ) -> Report:
-    config, faults = settings(), setting_notices()
+    config, faults = settings(), [*setting_notices(), *RULE_NOTICES, *engine_notices()]
     task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
     never_scanned = [dag_id for dag_id in dag_ids if dag_id not in task_ids]
     task_ids |= {dag.dag_id: dag.task_ids for dag in read_definitions(session, never_scanned)}

@@ -9,8 +9,9 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import AwareDatetime, BaseModel, Field, StringConstraints, field_validator
 
-from weave_airflow.airflow_io.access import FINDING_ID, Db, Editable, SignedIn
+from weave_airflow.db.sessions import Db
 from weave_airflow.findings import reports
+from weave_airflow.findings.access import FINDING_ID, Editable, SignedIn
 from weave_airflow.findings.inbox import inbox
 from weave_airflow.findings.report.document import as_document, finding_document, timestamp
 from weave_airflow.findings.report.model import Report

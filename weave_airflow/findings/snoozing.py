@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from sqlalchemy.orm import Session
 
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.findings.reports import Reader, RefusedError, known_findings
 from weave_airflow.findings.store import findings, snoozes
 from weave_airflow.model.finding import Answer, Finding, Snooze
@@ -30,6 +31,6 @@ def set_snooze(
 
 def _same_files(session: Session, chosen: list[Finding], editable: Collection[str]) -> list[Finding]:
     """A broken file is listed once, and stored once for each of its DAGs."""
-    files = {(each.evidence["file"], each.text) for each in chosen if each.rule == "config.import"}
+    files = {(each.about.file, each.text) for each in chosen if each.rule in FILE_RULES}
     outcomes = findings.load(session, editable, only_broken_files=True) if files else ()
-    return [each for outcome in outcomes for each in outcome.findings if (each.evidence["file"], each.text) in files]
+    return [each for outcome in outcomes for each in outcome.findings if (each.about.file, each.text) in files]

@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
-from weave_airflow import sql
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.probes import Probes, probes_of
 from weave_airflow.sql.script import read_script
 from weave_airflow.sql.statement import Statement
@@ -55,16 +55,21 @@ class Parses:
             return None
         return text if len(text) <= MOST_CHARACTERS else None
 
-    def script(self, text: str, dialect: str) -> tuple[Statement, ...]:
+    def script(self, text: str, dialect: Dialect) -> tuple[Statement, ...]:
         return self._parsed(read_script, text, dialect, self._earlier.scripts, self._used.scripts)
 
-    def probes(self, text: str, dialect: str) -> Probes:
+    def probes(self, text: str, dialect: Dialect) -> Probes:
         return self._parsed(probes_of, text, dialect, self._earlier.probes, self._used.probes)
 
     def _parsed(
-        self, parse: Callable[[str, str], T], text: str, dialect: str, earlier: Mapping[str, T], used: dict[str, T]
+        self,
+        parse: Callable[[str, Dialect], T],
+        text: str,
+        dialect: Dialect,
+        earlier: Mapping[str, T],
+        used: dict[str, T],
     ) -> T:
-        key = _hash(f"{dialect} {text}")
+        key = _hash(f"{dialect.name} {text}")
         if key not in used:
             used[key] = earlier[key] if key in earlier else parse(text, dialect)
             self._has_news |= key not in earlier
@@ -83,5 +88,7 @@ def _json() -> TypeAdapter[_Kept]:
 @cache
 def _parser() -> str:
     """By its source, since Weave's version does not tell one commit from the next."""
-    sources = (file.read_text("utf-8") for file in sorted(Path(sql.__file__).parent.glob("*.py")))
+    package = Path(__file__).parents[1]
+    files = sorted([*package.glob("sql/*.py"), *package.glob("engines/*/__init__.py")])
+    sources = (file.read_text("utf-8") for file in files)
     return _hash(" ".join([version("sqlglot"), *sources]))

@@ -11,8 +11,9 @@ from types import FrameType
 from typing import Any
 
 import jinja2
-from airflow.sdk.definitions._internal.templater import FILTERS
 from jinja2.sandbox import SandboxedEnvironment
+
+from weave_airflow.airflow_io.sdk import FILTERS
 
 MOST_SECONDS = 2.0
 MOST_CHARACTERS = 1_000_000

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.model.definition import TaskDefinition, Use
 from weave_airflow.model.tables import Table, TaskTables
-from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession, table_of_asset
+from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession
 from weave_airflow.sql.statement import Action, Effect, Name, Statement
 
 _DECLARED = {

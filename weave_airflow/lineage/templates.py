@@ -14,13 +14,13 @@ from uuid import uuid4
 import jinja2
 import pendulum
 from airflow.sdk import Variable
-from airflow.sdk._shared.secrets_masker import should_hide_value_for_key
-from airflow.sdk.execution_time import macros
 from dateutil.parser import parse as parse_date
 from dateutil.relativedelta import relativedelta
 
 from weave_airflow.airflow_io.definitions.template_names import DATED, why_undefined
+from weave_airflow.airflow_io.sdk import macros, should_hide_value_for_key
 from weave_airflow.lineage.sandbox import MOST_CHARACTERS, LimitError, Sandbox, render_within_limits
+from weave_airflow.model.snapshot import Dag, Task
 
 # Takes a secret's place, so that the secret reaches no finding, no log and no warehouse.
 HIDDEN = "weave_hidden_value"
@@ -162,6 +162,12 @@ class Renderer:
             **dict.fromkeys(("prev_data_interval_start_success", "prev_start_date_success"), date.subtract(days=1)),
             **dict.fromkeys(("prev_data_interval_end_success", "prev_end_date_success"), date),
         }
+
+    def of(self, dag: Dag, task: Task, params: Mapping[str, Any] | None) -> Callable[[str], Rendered | Unrendered]:
+        """`params` are a mapped instance's own."""
+        definition, merged = task.definition, None if params is None else {**task.params, **params}
+        terms = {"dateless": dag.dateless, "forgiving": definition.forgiving}
+        return lambda text: self.render(text, dag.dag_id, task.task_id, merged, definition.includes, **terms)
 
     def render(
         self,

@@ -12,19 +12,6 @@ from weave_airflow.model.wording import quoted
 
 # Of a mapped task's instances, the first of these speaks for the task.
 _WORST_FIRST = (*reversed(BROKEN), *HELD_BACK, TaskOutcome.WITH_REJECTS, TaskOutcome.SUCCEEDED, *TaskOutcome)
-_WITHOUT_A_NOTE = {
-    "success": TaskOutcome.SUCCEEDED,
-    "failed": TaskOutcome.FAILED,
-    "upstream_failed": TaskOutcome.BLOCKED,
-    "skipped": TaskOutcome.SKIPPED,
-    "removed": TaskOutcome.SKIPPED,
-}
-# A note counts only beside the state that its writer meant: a person may have marked the task since.
-_NOTES_OF_STATE = {
-    "success": COMPLETED,
-    "failed": BROKEN,
-    "skipped": (*HELD_BACK, TaskOutcome.NOT_SELECTED),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,13 +51,6 @@ class Policy:
         if not self.fault_tolerant and (tasks := among(BROKEN, above=False)):
             return TaskOutcome.NEVER_SCHEDULED, f"{tasks} failed, and the run is fail-fast"
         return None
-
-
-def outcome_of(state: str | None, noted: TaskOutcome | None) -> TaskOutcome:
-    """Of a task instance, in a run that has ended."""
-    if noted and noted in _NOTES_OF_STATE.get(state or "", ()):
-        return noted
-    return _WITHOUT_A_NOTE.get(state or "", TaskOutcome.NEVER_SCHEDULED)
 
 
 def worst(outcomes: Iterable[TaskOutcome]) -> TaskOutcome:

@@ -7,16 +7,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from airflow.models.taskinstance import TaskInstance
-from airflow.models.xcom import XComModel
 from pydantic import TypeAdapter
-from sqlalchemy import String, Subquery, and_, cast, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, String, Subquery, and_, cast, select
+from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata import xcom
+from weave_airflow.airflow_io.metadata.instances import successes
 from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import measurement
-from weave_airflow.measure import store as measurements
+from weave_airflow.measure import store
 from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import TaskTables, is_named
@@ -28,46 +27,37 @@ _INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 def take_in(session: Session, dag_ids: Collection[str]) -> None:
     """Commits as it goes. XCom is the queue, so whatever a crash leaves there is taken next time."""
-    waiting = xcom.entries().where(
-        XComModel.key == MEASUREMENT_XCOM_KEY, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success"
-    )
-    while session.execute(waiting.with_only_columns(TaskInstance.id).limit(1)).first():
+    waiting = xcom.left_by_successes(MEASUREMENT_XCOM_KEY, dag_ids)
+    while session.execute(waiting.limit(1)).first():
         take_turn(session)
-        if rows := session.execute(waiting.order_by(XComModel.timestamp).limit(_BATCH)).all():
+        if rows := session.execute(waiting.limit(_BATCH)).all():
             reader = TypeAdapter(Measurement)
-            measurements.save(session, [_taken(row, reader) for row in rows])
+            store.save(session, [_taken(row, reader) for row in rows])
             xcom.remove(session, rows)
         session.commit()
         xcom.purge(rows)
 
 
-def _taken(row: Any, reader: TypeAdapter[Measurement]) -> measurements.Taken:
-    from airflow.sdk.execution_time.xcom import XCom
-
-    try:
-        measured = reader.validate_json(XCom.deserialize_value(row))
-    except Exception:  # noqa: BLE001
-        # A custom XCom backend may raise anything.
-        measured = Measurement(incomplete_reason="its measurement could not be read from XCom")
-    return measurements.Taken(str(row.id), row.dag_id, row.run_id, row.task_id, row.map_index, row.timestamp, measured)
+def _taken(row: Any, reader: TypeAdapter[Measurement]) -> store.Taken:
+    unread = Measurement(incomplete_reason="its measurement could not be read from XCom")
+    measured = xcom.value_of(row, reader.validate_json) or unread
+    return store.Taken(str(row.id), row.dag_id, row.run_id, row.task_id, row.map_index, row.timestamp, measured)
 
 
-def _of_its_instance() -> Any:
-    return and_(
-        *(measurement.c[key] == getattr(TaskInstance, key) for key in _INSTANCE), TaskInstance.state == "success"
-    )
+def _of(instances: Subquery) -> ColumnElement[bool]:
+    return and_(*(measurement.c[key] == instances.c[key] for key in _INSTANCE))
 
 
 def read_measurements(
     session: Session, dag_ids: Collection[str], runs: Subquery
 ) -> dict[tuple[str, str], dict[str, Measurement]]:
-    """By DAG and run, then by task."""
-    row = measurement.c
+    """Gives them by DAG and run, then by task."""
+    row, instances = measurement.c, successes()
     query = (
         select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches)
-        .add_columns(cast(TaskInstance.id, String))
+        .add_columns(cast(instances.c.id, String))
         .join(runs, and_(row.dag_id == runs.c.dag_id, row.run_id == runs.c.run_id))
-        .join(TaskInstance, _of_its_instance())
+        .join(instances, _of(instances))
         # Said of the task instances too, it makes the plan that PostgreSQL keeps three times as slow.
         .where(row.dag_id.in_(dag_ids))
     )
@@ -77,7 +67,7 @@ def read_measurements(
         # Clearing a task gives it a new id, and what the old one measured no longer counts.
         # Only some databases keep an id's dashes.
         if measured_by.replace("-", "") == its_id.replace("-", ""):
-            found[dag_id, run_id][task_id].append(_withholding(measurements.read(counts, sketches), restricted))
+            found[dag_id, run_id][task_id].append(_withholding(store.read(counts, sketches), restricted))
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
 
 
@@ -111,22 +101,13 @@ def _merged(instances: Sequence[Measurement]) -> Measurement:
 
 def read_observed(session: Session, dag_ids: Collection[str]) -> dict[tuple[str, str], TaskTables]:
     """The tables that each task's hooks used the last time that it succeeded, by DAG and task."""
-    later = aliased(TaskInstance)
-    superseded = select(later.id).where(
-        later.dag_id == TaskInstance.dag_id,
-        later.task_id == TaskInstance.task_id,
-        later.run_id != TaskInstance.run_id,
-        later.state == "success",
-        later.start_date > TaskInstance.end_date,
-    )
+    latest = successes(latest=True)
     query = (
         select(measurement.c.dag_id, measurement.c.task_id, measurement.c.observed)
-        .join(TaskInstance, _of_its_instance())
-        .where(measurement.c.dag_id.in_(dag_ids), measurement.c.observed.is_not(None), ~superseded.exists())
+        .join(latest, _of(latest))
+        .where(measurement.c.dag_id.in_(dag_ids), measurement.c.observed.is_not(None))
     )
     found: dict[tuple[str, str], TaskTables] = {}
     for dag_id, task_id, text in session.execute(query):
-        found[dag_id, task_id] = found.get((dag_id, task_id), TaskTables()).together_with(
-            measurements.read_observed(text)
-        )
+        found[dag_id, task_id] = found.get((dag_id, task_id), TaskTables()).together_with(store.read_observed(text))
     return found

@@ -16,8 +16,8 @@ from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
-from airflow.sdk.definitions.mappedoperator import MappedOperator
 
+from weave_airflow.airflow_io.sdk import MappedOperator
 from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
 
 if TYPE_CHECKING:

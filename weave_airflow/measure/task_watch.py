@@ -2,48 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from weave_airflow import observe
 from weave_airflow.airflow_io.definitions.live import read_task_definition
-from weave_airflow.model.definition import SqlText, TaskDefinition
-from weave_airflow.observe import hook_sql
+from weave_airflow.model.definition import TaskDefinition, Use
+from weave_airflow.model.tables import KnownBy, Write
 from weave_airflow.settings import policy_settings
-from weave_airflow.warehouse.lakehouse.opening import as_lakehouse_uri
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 
 def before(context: Context, started: float) -> None:
-    hook_sql.start()
-    definition, lakehouses = _declared(context["task"])
-    if definition.may_write or lakehouses:
+    observe.start()
+    definition, outlets = _declared(context["task"])
+    if definition.may_write or outlets:
         from weave_airflow.measure.measuring import Measuring
 
-        Measuring(context, started).before(definition, lakehouses)
+        Measuring(context, started).before(definition, outlets)
 
 
 def after(context: Context, started: float) -> None:
-    definition, lakehouses = _declared(context["task"])
+    definition, outlets = _declared(context["task"])
     # What a stock operator's hook sent is its SQL again.
-    observed = hook_sql.sent() if definition.incomplete_reason or definition.in_house else None
-    if definition.may_write or lakehouses or observed:
+    observed = observe.seen() if definition.incomplete_reason or definition.in_house else None
+    if definition.may_write or outlets or observed:
         from weave_airflow.measure.measuring import Measuring
 
-        Measuring(context, started).after(definition, lakehouses, observed)
+        Measuring(context, started).after(definition, outlets, observed)
 
 
-def _declared(task: Any) -> tuple[TaskDefinition, list[str]]:
+def _declared(task: Any) -> tuple[TaskDefinition, list[Write]]:
     """The task's templates have been rendered by now, so even SQL from XCom is known."""
     definition = read_task_definition(task, policy_settings().operators)
-    scripts = (
-        replace(
-            s,
-            steps=tuple(replace(step, templated=False) if isinstance(step, SqlText) else step for step in s.steps),
-        )
-        for s in definition.scripts
-    )
-    assets = [asset for asset in task.outlets if isinstance(getattr(asset, "uri", None), str)]
-    lakehouses = [uri for asset in assets if (uri := as_lakehouse_uri(asset.uri, asset.extra))]
-    return replace(definition, scripts=tuple(scripts), outlets=tuple(asset.uri for asset in assets)), lakehouses
+    assets = {asset.uri: asset.extra for asset in task.outlets if isinstance(getattr(asset, "uri", None), str)}
+    return replace(definition, outlets=tuple(assets)), list(_outlet_writes(assets)) if assets else []
+
+
+def _outlet_writes(assets: Mapping[str, Mapping[str, object]]) -> Iterator[Write]:
+    from weave_airflow.engines.registry import measured_as, table_of_asset
+
+    for given, extra in assets.items():
+        if (uri := measured_as(given, extra)) and (table := table_of_asset(uri)):
+            yield Write(table, Use.APPENDS, KnownBy.OUTLET, uri=uri)

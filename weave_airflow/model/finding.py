@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Any
 
-from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.verdict import About, Confidence
 
 # Stands for the DAG itself in a set of subjects. No task id is empty.
 WHOLE_DAG = ""
@@ -56,11 +56,20 @@ class Finding:
     task_id: str | None
     text: str
     confidence: Confidence = Confidence.HIGH
-    evidence: Mapping[str, Any] = field(default_factory=dict)
+    about: About = About()
+    details: Mapping[str, Any] = field(default_factory=dict)
     interrupted: bool = False
     first_seen: datetime | None = None
     last_seen: datetime | None = None
     snooze: Snooze | None = None
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """As it is stored and shown."""
+        return {**self.details, **self.about.as_evidence()}
+
+    def with_about(self, **changes: Any) -> Finding:
+        return replace(self, about=replace(self.about, **changes))
 
     @property
     def tier(self) -> Tier:
@@ -71,15 +80,14 @@ class Finding:
     @property
     def incident(self) -> str:
         """Lasts across runs, where the id does not. Alerts are stored under it, so the recipe is part of the format."""
-        return stable_id(self.rule, self.dag_id, self.task_id, self.evidence.get("column"))
+        return stable_id(self.rule, self.dag_id, self.task_id, self.about.column)
 
     @property
     def snooze_key(self) -> str:
         """What is wrong, whichever run showed it. A snooze is stored under it, and so ends when this changes."""
-        if "run_id" not in self.evidence:
+        if self.about.run_id is None:
             return self.id
-        what = (self.evidence.get("table_id"), *self.evidence.get("failed_tasks", ()))
-        return stable_id(self.incident, self.confidence, *what)
+        return stable_id(self.incident, self.confidence, self.about.table_id, *self.about.failed_tasks or ())
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -107,3 +107,25 @@ class Instance:
     outcome: TaskOutcome
     ended_at: datetime | None = None
     load: LoadResult | None = None
+
+
+_WITHOUT_A_NOTE = {
+    "success": TaskOutcome.SUCCEEDED,
+    "failed": TaskOutcome.FAILED,
+    "upstream_failed": TaskOutcome.BLOCKED,
+    "skipped": TaskOutcome.SKIPPED,
+    "removed": TaskOutcome.SKIPPED,
+}
+# A note counts only beside the state that its writer meant: a person may have marked the task since.
+_NOTES_OF_STATE = {
+    "success": COMPLETED,
+    "failed": BROKEN,
+    "skipped": (*HELD_BACK, TaskOutcome.NOT_SELECTED),
+}
+
+
+def outcome_of(state: str | None, noted: TaskOutcome | None) -> TaskOutcome:
+    """Says how a task instance ended, in a run that has."""
+    if noted and noted in _NOTES_OF_STATE.get(state or "", ()):
+        return noted
+    return _WITHOUT_A_NOTE.get(state or "", TaskOutcome.NEVER_SCHEDULED)

@@ -14,6 +14,7 @@ MOST_SPREAD_ROWS = 5_000_000
 MOST_SPREAD_SECONDS = 10
 TOO_MANY_ROWS = f"held more than {MOST_SPREAD_ROWS:,} rows"
 TOO_SLOW = f"took more than {MOST_SPREAD_SECONDS} seconds to compare"
+NO_SKETCHES = "is on an engine where Weave only counts"
 RESTRICTED = "is restricted by row access rules, so it is not measured"
 
 

@@ -100,3 +100,18 @@ class Namespace:
     # Why it could not be read, and whether asking again may help.
     incomplete_reason: str | None = None
     may_recover: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    """A run in any state."""
+
+    run_id: str
+    run_after: datetime
+    active: Span
+    scheduled: bool = False
+    event: str | None = None
+    backfill: bool = False
+    logical_date: datetime | None = None
+    interval: tuple[datetime, datetime] | None = None
+    partition: tuple[datetime | None, str | None] = (None, None)

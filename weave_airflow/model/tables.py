@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from enum import StrEnum
 from fnmatch import fnmatchcase
 
+from weave_airflow.model.definition import Use
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.verdict import IncompleteReason
 
@@ -35,24 +37,34 @@ class Table:
         return "\x1f".join((self.server, self.catalog, self.schema, self.name))
 
 
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str | None = None
+
+
 def is_named(label: str, patterns: Iterable[str]) -> bool:
     """Whether a setting's patterns name a table, by its label or its name alone, in any case."""
     names = (label, label.rpartition(".")[2], label if "." in label else f"main.{label}")
     return any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in patterns)
 
 
-@dataclass(frozen=True, slots=True)
-class Database:
-    """Where a connection leads. It holds no credential."""
+class KnownBy(StrEnum):
+    DEFINITION = "definition"
+    OUTLET = "outlet"
+    OBSERVATION = "observation"
 
-    server: str
-    dialect: str | None
-    catalog: str = ""
-    search_path: tuple[str, ...] = ()
-    path_assumed: bool = False
-    ignores_case: bool = False
-    # Who the server says that it is, whatever it was called. It holds until the server restarts.
-    identity: str | None = None
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A table whose rows a task changes, and the way to it: a connection, or the URI of a table that needs none."""
+
+    table: Table
+    kind: Use
+    known_by: KnownBy
+    conn_id: str | None = None
+    database: str | None = None
+    uri: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -16,6 +16,41 @@ class Confidence(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class About:
+    """The evidence that the rest of Weave acts on. Each field's name is its key in the JSON."""
+
+    run_id: str | None = None
+    failed_tasks: tuple[str, ...] | None = None
+    # A table's label; and its id, if the finding is about its rows.
+    table: str | None = None
+    table_id: str | None = None
+    column: str | None = None
+    # Problems that share one are listed together.
+    cause: str | None = None
+    file: str | None = None
+    line: int | None = None
+    # These two are worked out for each reader: a file's DAGs, and the (DAG, task)s that read what it is about.
+    dag_ids: tuple[str, ...] | None = None
+    downstream: tuple[tuple[str, str], ...] | None = None
+
+    def as_evidence(self) -> dict[str, Any]:
+        evidence = {name: value for name in _ABOUT if (value := getattr(self, name)) is not None}
+        if self.downstream:
+            evidence["downstream"] = [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in self.downstream]
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in evidence.items()}
+
+    @classmethod
+    def split(cls, evidence: Mapping[str, Any]) -> tuple[About, dict[str, Any]]:
+        """Parts stored evidence into this and the rest."""
+        known = {name: value for name, value in evidence.items() if name in _ABOUT and value is not None}
+        typed: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in known.items()}
+        return cls(**typed), {name: value for name, value in evidence.items() if name not in known}
+
+
+_ABOUT = dict.fromkeys(each.name for each in fields(About))
+
+
+@dataclass(frozen=True, slots=True)
 class Clean:
     pass
 
@@ -25,7 +60,9 @@ class Problem:
     text: str
     # What is wrong. The finding keeps its id for as long as this stays the same.
     key: tuple[str, ...]
-    evidence: Mapping[str, Any] = field(default_factory=dict)
+    about: About = About()
+    # The rest of its evidence, which is only shown.
+    details: Mapping[str, Any] = field(default_factory=dict)
     confidence: Confidence = Confidence.HIGH
     # The task that a rule about a whole DAG points at.
     task_id: str | None = None
@@ -36,7 +73,8 @@ class Unchecked:
     reason: str
     # Weave was kept from looking, so the problems that this rule found earlier still stand.
     interrupted: bool = False
-    evidence: Mapping[str, Any] = field(default_factory=dict)
+    about: About = About()
+    details: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,11 @@
-"""The SQL that the running task sends through its hooks, which tell Airflow's lineage collector of each statement.
-
-Weave listens in on the collector and registers no reader. A reader would have it keep every statement's parameters in
-the memory of every task.
-"""
+"""The SQL that the running task sends through its hooks, which tell Airflow's lineage collector of each statement."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Any
 
-from airflow.sdk.lineage import get_hook_lineage_collector
-
+from weave_airflow.airflow_io.running import hear_hooks
 from weave_airflow.model.definition import Script, SqlText, TaskDefinition
 
 MOST_STATEMENTS = 1000
@@ -48,20 +42,10 @@ def start() -> None:
     """`airflow dags test` runs every task in one process, so each starts afresh."""
     global _heard
     _heard = _Heard()
-    collector = get_hook_lineage_collector()
-    if "add_extra" not in vars(collector):
-        airflows_own = collector.add_extra
-
-        def add_extra(context: Any, key: str, value: Any) -> None:
-            with suppress(Exception):  # not a SQL hook
-                if key == "sql_job":
-                    _heard.hear(context, str(value["sql"]))
-            airflows_own(context=context, key=key, value=value)
-
-        vars(collector)["add_extra"] = add_extra
+    hear_hooks(lambda hook, sql: _heard.hear(hook, sql))
 
 
-def sent() -> TaskDefinition | None:
+def seen() -> TaskDefinition | None:
     scripts = tuple(
         Script(tuple(SqlText(text, templated=False) for text in texts), *where, has_parameters=True)
         for where, texts in _heard.texts.items()

@@ -1,5 +1,6 @@
 """The operators of Weave's own DAGs, and those that users put in theirs."""
 
+from weave_airflow.loads.run_policy import apply_run_policy
 from weave_airflow.operators.allocation import AllocationSplitOperator, AllocationWithDimensionOperator
 from weave_airflow.operators.checks import (
     CHECK_OPERATORS,
@@ -11,10 +12,7 @@ from weave_airflow.operators.checks import (
 )
 from weave_airflow.operators.digest import DigestOperator
 from weave_airflow.operators.loads import FolderLoadOperator, KeyedLoadOperator
-from weave_airflow.operators.plan import PlanScanOperator
-from weave_airflow.operators.publish import PublishFindingsOperator
-from weave_airflow.operators.run_policy import apply_run_policy
-from weave_airflow.operators.tables import FindTablesOperator
+from weave_airflow.operators.scan import PlanScanOperator
 
 __all__ = [
     "CHECK_OPERATORS",

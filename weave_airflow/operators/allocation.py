@@ -51,7 +51,7 @@ class _AllocationOperator(BaseOperator):
         from weave_airflow.airflow_io.definitions.allocation import read_allocation
         from weave_airflow.allocation.allocating import allocate, refuse
         from weave_airflow.allocation.arguments import EMPTY, is_unfinished
-        from weave_airflow.engines.writing import writing
+        from weave_airflow.engines.connections import writing
 
         by_dimension = self.weave_map["allocation"] == "dimension"
         allocation = read_allocation(lambda name: getattr(self, name), by_dimension=by_dimension)

@@ -5,14 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from weave_airflow.operators.own import discreet
-from weave_airflow.operators.shard import ShardOperator
-from weave_airflow.operators.tables import FindTablesOperator
+from weave_airflow.operators.scan import ShardOperator, finders_among
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-    from weave_airflow.model.tables import Index
-    from weave_airflow.scan.sealing import Seal
 
 
 class CheckOperator(ShardOperator):
@@ -24,29 +20,10 @@ class CheckOperator(ShardOperator):
 
     @discreet
     def execute(self, context: Context) -> None:
-        from weave_airflow.model.snapshot import Dag
-        from weave_airflow.scan.client import task_client
-        from weave_airflow.scan.scanner import bench
+        from weave_airflow.scan.shard import judge_shard
 
-        with (
-            task_client(context) as server,
-            bench(lambda dag_id: server.get("/internal/definition", Dag, dag_id=dag_id)) as judge,
-        ):
-            if self.needs_tables:
-                judge.use_index(self._index(context, server.seal))
-            pages = self.parsed_pages(server, judge) if self.needs_tables else self.pages(server, runs=True)
-            outcomes = [judge.judge(self.family, dag, page.as_of) for page in pages for dag in page.dags]
-            self.hand_over(context, server, outcomes)
-
-    def _index(self, context: Context, seal: Seal) -> Index:
-        from weave_airflow.model.keys import INDEX_XCOM_KEY
-        from weave_airflow.model.tables import Index, IndexPart
-
-        finders = [t.task_id for t in self.dag.tasks if getattr(t, "operator_class", None) is FindTablesOperator]
-        pull, shards = context["ti"].xcom_pull, range(self.shard["of"])
-        pushed = [pull(task_id, key=INDEX_XCOM_KEY, map_indexes=number) for task_id in finders for number in shards]
-        parts = [part for sealed in pushed if (part := seal.open(sealed, IndexPart))]
-        return Index(parts, None if len(parts) == len(shards) else "this scan could not find every DAG's tables")
+        with self.source(context) as source:
+            judge_shard(context["ti"], source, self.family, finders_among(self.dag.tasks) if self.needs_tables else ())
 
 
 class ConfigurationChecksOperator(CheckOperator):

@@ -9,16 +9,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator
-from airflow.sdk.bases.decorator import determine_kwargs
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowNotFoundException
 
+from weave_airflow.airflow_io.running import call_with_context
 from weave_airflow.loads.folder.file_key import FileKey
 from weave_airflow.loads.keyed.columns import BEGINNING, OVERLAP, Keys
+from weave_airflow.loads.notes import leave
+from weave_airflow.loads.run_policy import conf_of, run_is_tolerant
 from weave_airflow.loads.sentences import account
 from weave_airflow.loads.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
 from weave_airflow.model.load import LoadResult, Note, TaskOutcome
-from weave_airflow.operators.notes import leave
-from weave_airflow.operators.run_policy import conf_of, run_is_tolerant
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -142,7 +142,7 @@ class KeyedLoadOperator(_LoadOperator):
         super()._do_render_template_fields(parent, template_fields, context, jinja_env, seen_oids)
 
     def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
-        from weave_airflow.engines.writing import writing
+        from weave_airflow.engines.connections import writing
         from weave_airflow.loads.keyed.load import KeyedLoad, load
 
         source, deletes = (partial(self._read, name, context) for name in ("source", "deletes"))
@@ -171,7 +171,7 @@ class KeyedLoadOperator(_LoadOperator):
         if name in self._templates:
             setattr(self, name, self.render_template(self._templates[name], context))
         given = getattr(self, name)
-        return given(**determine_kwargs(given, (), context)) if callable(given) else given
+        return call_with_context(given, context) if callable(given) else given
 
     def on_kill(self) -> None:
         # Airflow goes on with the task afterwards, and there may be no statement to cancel just now.

@@ -1,6 +1,7 @@
 """Evaluates run ends one at a time, so that a burst holds up neither the callbacks nor Airflow's own routes.
 
-What is waiting when the server stops is not lost: the next scan catches up.
+What is waiting when the server stops is not lost: the next scan catches up. An executor's thread would hold up the
+server's exit until all of it was done.
 """
 
 from __future__ import annotations
@@ -11,8 +12,9 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
-from airflow.utils.session import create_session
 from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.storage import create_session
 
 MOST_WAITING = 2000
 

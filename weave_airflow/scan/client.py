@@ -13,6 +13,7 @@ import httpx
 from airflow.configuration import conf
 from pydantic import TypeAdapter, ValidationError
 
+from weave_airflow.airflow_io.running import delete_xcom
 from weave_airflow.model.keys import NONCE_HEADER, TASK_HEADER, handshake_key
 from weave_airflow.settings import settings
 
@@ -75,7 +76,6 @@ class TaskClient:
 @contextmanager
 def task_client(context: Context) -> Iterator[TaskClient]:
     """Proves who the task is by writing to its own XCom."""
-    from airflow.sdk.execution_time.xcom import XCom
 
     ti, nonce = context["ti"], secrets.token_urlsafe(32)
     key = handshake_key(str(ti.id), nonce)
@@ -86,7 +86,7 @@ def task_client(context: Context) -> Iterator[TaskClient]:
     except httpx.TransportError as error:
         raise ServerError(f"Weave could not reach Airflow's API server ({error!r}). Check [weave] api_url.") from None
     finally:
-        XCom.delete(key, ti.task_id, ti.dag_id, ti.run_id, ti.map_index)
+        delete_xcom(ti, key, ti.task_id, ti.map_index)
 
 
 def _read(response: httpx.Response, answer: type[T]) -> T:

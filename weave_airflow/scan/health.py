@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.metadata.dags import list_dag_ids
+from weave_airflow.checks.rule import Needs
 from weave_airflow.findings.reports import narrowed
 from weave_airflow.loads.health import Health, State, health_of, real_runs, turns
 from weave_airflow.model.definition import NamedTable
 from weave_airflow.model.load import BROKEN, COMPLETED
 from weave_airflow.model.snapshot import Dag, Task
-from weave_airflow.scan.publishing import PAGE_SIZE
-from weave_airflow.scan.snapshot import list_dag_ids, snapshot
+from weave_airflow.scan.snapshot import DatabaseSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +31,8 @@ def targets(session: Session, dag_id: str | None) -> list[Target]:
     now = datetime.now(UTC)
     dag_ids = narrowed(list_dag_ids(session, now), dag_id)
     found = []
-    for start in range(0, len(dag_ids), PAGE_SIZE):
-        for dag in snapshot(session, dag_ids[start : start + PAGE_SIZE], now):
+    for page in DatabaseSource(session, dag_ids, now).pages(Needs.RUNS):
+        for dag in page.dags:
             if dag.unreadable:
                 why = "Airflow's copy of its definition could not be read"
                 found.append(Target(None, dag.dag_id, None, Health(State.UNCHECKED, why)))

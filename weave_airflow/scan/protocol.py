@@ -1,12 +1,14 @@
-"""What a scan's tasks exchange with Weave's routes. None of it is public."""
+"""What the parts of a scan hand each other. None of it is public."""
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from weave_airflow.checks.rule import Needs
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.snapshot import Dag
 
@@ -52,3 +54,17 @@ class Publication:
     started_at: datetime
     outcomes: tuple[Outcome, ...]
     failures: tuple[Failure, ...] = ()
+
+
+class Source(ABC):
+    """Where a scanner's DAGs come from."""
+
+    @abstractmethod
+    def pages(self, needs: Needs) -> Iterator[SnapshotPage]: ...
+
+    def definition(self, dag_id: str) -> Dag | None:
+        """Gives a DAG from outside the pages, for the tables that its tasks make."""
+        return None
+
+    def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:  # noqa: B027
+        """Stores them for the next scan, if it can."""

@@ -9,22 +9,24 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from weave_airflow.airflow_io.access import Db, callback, task_of
 from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.rule import Needs
+from weave_airflow.db.sessions import Db
 from weave_airflow.db.tables import MAX_USER_NAME
 from weave_airflow.findings.store import messages
 from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.model.snapshot import Dag
-from weave_airflow.scan import background, parse_store, publishing, run_end, snapshot
+from weave_airflow.scan import background, parse_store, run_end
+from weave_airflow.scan import deployment as deployment
+from weave_airflow.scan.access import callback, task_of
 from weave_airflow.scan.protocol import NewParses, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.scan.snapshot import DatabaseSource
 
 T = TypeVar("T")
 
 router = APIRouter()
 _PAGE, _DAG = TypeAdapter(SnapshotPage), TypeAdapter(Dag)
 _SCAN_TASK = [Depends(task_of(SCAN_DAG_ID))]
-
-# Only the API server loads the routes, and Airflow gives a lazily loaded application no start-up event.
 
 
 class EndedRun(BaseModel):
@@ -34,12 +36,12 @@ class EndedRun(BaseModel):
 
 @router.get("/plan", dependencies=_SCAN_TASK)
 def plan(session: Db) -> Plan:
-    return publishing.plan(session)
+    return deployment.plan(session)
 
 
 @router.get("/seal-key", dependencies=_SCAN_TASK)
 def seal_key(session: Db) -> str:
-    key = publishing.seal_key(session)
+    key = deployment.seal_key(session)
     session.commit()
     return key
 
@@ -50,20 +52,16 @@ def page(
     number: int,
     of: Annotated[int, Query(ge=1)],
     after: str = "",
-    runs: bool = True,
-    schedules: bool = False,
-    parsed: bool = False,
+    needs: Annotated[int, Query(ge=0, le=(~Needs(0)).value)] = Needs.RUNS.value,
 ) -> Response:
-    page = publishing.snapshot_page(session, Shard(number, of), after, runs=runs, schedules=schedules, parsed=parsed)
-    return Response(_PAGE.dump_json(page), media_type="application/json")
+    found = deployment.snapshot_page(session, Shard(number, of), after, Needs(needs))
+    return Response(_PAGE.dump_json(found), media_type="application/json")
 
 
 @router.get("/definition", dependencies=_SCAN_TASK)
 def definition(session: Db, dag_id: str) -> Response:
-    return Response(
-        _DAG.dump_json(snapshot.snapshot(session, [dag_id], datetime.now(UTC), runs=False)[0]),
-        media_type="application/json",
-    )
+    [found] = DatabaseSource(session, [dag_id], datetime.now(UTC)).pages(Needs.DEFINITIONS)
+    return Response(_DAG.dump_json(found.dags[0]), media_type="application/json")
 
 
 async def _body(request: Request) -> bytes:
@@ -93,7 +91,7 @@ def publish(session: Db, body: Annotated[bytes, Depends(_body)]) -> int:
     publication = _read(body, Publication)
     if any(failure.family not in FAMILIES for failure in publication.failures):
         raise _mismatch()
-    stored = publishing.publish(session, publication)
+    stored = deployment.publish(session, publication)
     session.commit()
     background.submit(run_end.catch_up)
     return stored

@@ -12,22 +12,19 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.run_ends import RunEnd, find_run_end, people_of, recent_run_ends
 from weave_airflow.alerts import outbox
-from weave_airflow.checks.data import DATA
-from weave_airflow.checks.engine import judge
-from weave_airflow.checks.loads import LOADS
-from weave_airflow.checks.runs import RUNS
+from weave_airflow.checks.catalogue import FAMILIES
+from weave_airflow.checks.rule import Needs
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.db.state import installed_at
 from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.store import findings, messages, read_state, snoozes
 from weave_airflow.model.finding import Answer
-from weave_airflow.model.snapshot import RECENT_DAYS, Context, Ending
+from weave_airflow.model.snapshot import RECENT_DAYS
 from weave_airflow.model.verdict import Confidence
-from weave_airflow.scan.publishing import PAGE_SIZE_WITH_RUNS
-from weave_airflow.scan.snapshot import snapshot
+from weave_airflow.scan.deployment import PAGE_SIZE_WITH_RUNS
+from weave_airflow.scan.scanner import scanning
+from weave_airflow.scan.snapshot import DatabaseSource
 from weave_airflow.settings import settings
-
-_OF_RUNS = (RUNS, DATA, LOADS)
 
 
 def evaluate_run(session: Session, dag_id: str, run_id: str) -> None:
@@ -55,14 +52,15 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
         return
     # The scheduler's clock may be ahead of this one.
     now = max(datetime.now(UTC), *(end.ended_at for end in ends))
-    dags = snapshot(session, {end.dag_id for end in ends}, now)
-    findings.publish(session, [judge(family, dag, Context(now), now) for dag in dags for family in _OF_RUNS])
-    outbox.queue(session, now, [dag.dag_id for dag in dags])
+    dag_ids = sorted({end.dag_id for end in ends})
+    families = [family for family in FAMILIES.values() if family.needs is Needs.RUNS]
+    with scanning(DatabaseSource(session, dag_ids, now), families) as scanner:
+        findings.publish(session, scanner.judge())
+    outbox.queue(session, now, dag_ids)
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
     ends = _not_evaluated(session, ends)
     messages.record_evaluated(session, {end.id: end.ended_at for end in ends})
-    stopped = {(dag.dag_id, run.run_id) for dag in dags for run in dag.runs if run.ending is Ending.STOPPED}
-    _tell(session, [end for end in ends if (end.dag_id, end.run_id) not in stopped], now)
+    _tell(session, [end for end in ends if (end.dag_id, end.run_id) not in scanner.stopped_runs], now)
     session.commit()
 
 

@@ -1,94 +1,114 @@
-"""Judges DAGs by a family, first gathering what that family needs. Tasks and commands share it."""
+"""The one pipeline: read pages of DAGs from a source, gather what each family needs, and judge."""
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import reduce
+from operator import or_
 
-from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.checks.configuration import CONFIGURATION
+from weave_airflow.allocation.checking import check_allocation
 from weave_airflow.checks.engine import judge, not_judged
-from weave_airflow.checks.order import ORDER
+from weave_airflow.checks.rule import Family, Needs
 from weave_airflow.engines.connections import Warehouses
+from weave_airflow.engines.interface import Engine
+from weave_airflow.lineage.analyser import Analyser, index_entry
 from weave_airflow.lineage.beneath import with_beneath
-from weave_airflow.lineage.reading import Analyser, index_entries
 from weave_airflow.model.finding import Outcome, TableUse
 from weave_airflow.model.schedule import Namespace
-from weave_airflow.model.snapshot import Context, Dag, Task
+from weave_airflow.model.snapshot import Context, Dag, Ending
 from weave_airflow.model.tables import Index, IndexedDag
+from weave_airflow.scan.protocol import SnapshotPage, Source
+from weave_airflow.schedules.cluster import read_namespaces
 from weave_airflow.settings import settings
 from weave_airflow.validation.compiling import Validator
 
-# The families that need every DAG's tables, and no run history.
-OF_TABLES = (CONFIGURATION.name, ORDER.name)
+Progress = Callable[[int, int], None]
 
 
 class Scanner:
-    """Holds the warehouse connections, and what has been parsed, for one scan or one shard of it."""
+    """A family that needs no index judges each page as it is read, so that only definitions are held."""
 
-    def __init__(self, warehouses: Warehouses, fetch: Callable[[str], Dag | None]) -> None:
-        self._analyser = Analyser(warehouses)
-        self._fetch = fetch
+    def __init__(self, source: Source, families: Collection[Family], warehouses: Warehouses) -> None:
+        self._source, self._analyser = source, Analyser(warehouses)
+        self._of_tables = [family for family in families if Needs.TABLES in family.needs]
         self._analysed: dict[str, Dag] = {}
-        self.use_index(Index())
+        self._held: list[SnapshotPage] = []
+        self._outcomes: list[Outcome] = []
+        self.namespaces: Mapping[tuple[str, str], Namespace] = {}
+        # By DAG and run, those that a person stopped.
+        self.stopped_runs: set[tuple[str, str]] = set()
+        at_once = [family for family in families if family not in self._of_tables]
+        # With no family, it is there to find tables.
+        needs = reduce(or_, (family.needs for family in families)) if families else Needs.TABLES
+        for page in source.pages(needs):
+            self.namespaces = read_namespaces(page.dags, self.namespaces)
+            self.stopped_runs |= {(d.dag_id, r.run_id) for d in page.dags for r in d.runs if r.ending is Ending.STOPPED}
+            context = Context(page.as_of, namespaces=self.namespaces)
+            self._outcomes += [judge(family, dag, context, page.as_of) for dag in page.dags for family in at_once]
+            if Needs.TABLES in needs:
+                for dag_id, text in page.parses.items():
+                    self._analyser.parses[dag_id].recall(text)
+                self._held.append(replace(page, dags=tuple(replace(dag, runs=()) for dag in page.dags), parses={}))
 
-    def use_index(self, index: Index) -> None:
-        self._index = index
-        self._validator = Validator(self._analyser, index, self._other)
-
-    def recall(self, parses: Mapping[str, str]) -> None:
-        for dag_id, text in parses.items():
-            self._analyser.parses[dag_id].recall(text)
-
-    def new_parses(self, dags: Iterable[Dag]) -> dict[str, str]:
-        return {dag.dag_id: text for dag in dags if (text := self._analyser.parses[dag.dag_id].news())}
-
-    def index_entries(self, dags: Iterable[Dag]) -> dict[str, IndexedDag]:
-        entries: dict[str, IndexedDag] = {}
-        for dag in dags:
-            try:
-                entries |= index_entries([self._analyse(dag)])
-            except Exception:  # noqa: BLE001
-                entries[dag.dag_id] = IndexedDag(live=False)
+    def find_tables(self) -> dict[str, IndexedDag]:
+        """Gives the source's part of the index."""
+        entries = {}
+        for page in self._held:
+            for dag in page.dags:
+                try:
+                    entries[dag.dag_id] = index_entry(self._analyse(dag))
+                except Exception:  # noqa: BLE001
+                    entries[dag.dag_id] = IndexedDag(live=False)
+            if not self._of_tables:
+                self._keep_parses(page)
         return entries
 
-    def judge(
-        self, family_name: str, dag: Dag, as_of: datetime, namespaces: Mapping[tuple[str, str], Namespace] | None = None
-    ) -> Outcome:
-        family = FAMILIES[family_name]
+    def judge(self, index: Index | None = None, progress: Progress = lambda done, total: None) -> list[Outcome]:
+        validator = Validator(self._analyser, index or Index(), self._other, check_allocation)
+        outcomes, done = list(self._outcomes), 0
+        for page in self._held:
+            outcomes += [
+                self._judge(family, dag, page.as_of, validator) for dag in page.dags for family in self._of_tables
+            ]
+            self._keep_parses(page)
+            progress(done := done + len(page.dags), sum(len(each.dags) for each in self._held))
+        return outcomes
+
+    def _judge(self, family: Family, dag: Dag, as_of: datetime, validator: Validator) -> Outcome:
         try:
-            if family_name in OF_TABLES:
-                dag = self._analyse(dag)
-            if family is CONFIGURATION:
-                dag = self._validator.compile(dag)
-            elif family is ORDER:
+            dag = self._analyse(dag)
+            if Needs.COMPILED in family.needs:
+                dag = validator.compile(dag)
+            if Needs.VIEWS in family.needs:
                 dag = with_beneath(dag, self._analyser.warehouses)
         except Exception as error:  # noqa: BLE001
             return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
-        outcome = judge(family, dag, Context(as_of, self._index, namespaces or {}), as_of)
-        return replace(outcome, uses=_uses(dag)) if family is ORDER else outcome
+        outcome = judge(family, dag, Context(as_of, validator.index), as_of)
+        return replace(outcome, uses=_uses(dag)) if Needs.VIEWS in family.needs else outcome
 
     def _analyse(self, dag: Dag) -> Dag:
         if dag.dag_id not in self._analysed:
-            analysed = self._analyser.analyse(dag)
-            self._analysed[dag.dag_id] = replace(analysed, tasks=tuple(map(_with_observed, analysed.tasks)))
+            self._analysed[dag.dag_id] = self._analyser.analyse(dag)
         return self._analysed[dag.dag_id]
 
     def _other(self, dag_id: str) -> Dag | None:
-        dag = self._analysed.get(dag_id) or self._fetch(dag_id)
-        return self._analyse(dag) if dag else None
+        dag = self._analysed.get(dag_id) or self._source.definition(dag_id)
+        return dag and self._analyse(dag)
+
+    def _keep_parses(self, page: SnapshotPage) -> None:
+        parses = self._analyser.parses
+        self._source.keep_parses((dag.dag_id, text) for dag in page.dags if (text := parses[dag.dag_id].news()))
 
 
-def _with_observed(task: Task) -> Task:
-    """Its gap stays, since hooks show only part of what code does."""
-    if task.observed is None or task.analysis.tables.incomplete_reason is None:
-        return task
-    # Its SQL is not at hand, so no stand-in can be made from it.
-    seen = replace(task.observed, shapes=frozenset(), makes=frozenset())
-    return replace(task, analysis=replace(task.analysis, tables=task.analysis.tables.together_with(seen)))
+@contextmanager
+def scanning(
+    source: Source, families: Collection[Family], *, offline: bool = False, fallback: Engine | None = None
+) -> Iterator[Scanner]:
+    with closing(Warehouses(settings().connections, offline=offline, fallback=fallback)) as warehouses:
+        yield Scanner(source, families, warehouses)
 
 
 def _uses(dag: Dag) -> tuple[TableUse, ...]:
@@ -98,19 +118,3 @@ def _uses(dag: Dag) -> tuple[TableUse, ...]:
         for writes, tables in ((False, task.analysis.tables.reads), (True, task.analysis.tables.writes))
         for table in tables.union(*(task.analysis.beneath.get(each, ()) for each in tables))
     )
-
-
-@contextmanager
-def bench(
-    fetch: Callable[[str], Dag | None] = lambda dag_id: None, *, offline: bool = False, dialect: str | None = None
-) -> Iterator[Scanner]:
-    warehouses = Warehouses(settings().connections, offline=offline, dialect=dialect)
-    # A scan keeps millions of small values, and by default a fifth of its time goes on searching them for garbage.
-    # The youngest are searched as often as ever, since parse trees are cheapest to free while they are fresh.
-    usual = gc.get_threshold()
-    gc.set_threshold(usual[0], 1000, 100)
-    try:
-        yield Scanner(warehouses, fetch)
-    finally:
-        gc.set_threshold(*usual)
-        warehouses.close()

@@ -1,58 +1,74 @@
-"""Which DAGs the deployment has, and a snapshot of some of them."""
+"""DAGs as the metadata database has them: the source of `weave scan`, of a run's end and of the `weave` DAG's pages."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from airflow.models.dag import DagModel
-from airflow.models.dagrun import DagRun
-from airflow.models.errors import ParseImportError
-from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.airflow_io.metadata.definitions import id_of_file, read_definitions
-from weave_airflow.airflow_io.metadata.runs import read_runs
-from weave_airflow.measure.history import read_observed, take_in
-from weave_airflow.model.snapshot import RECENT_DAYS, RECENT_RUNS, Dag, Run, Task
+from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.airflow_io.metadata.runs import read_runs, run_window
+from weave_airflow.checks.rule import Needs
+from weave_airflow.engines.registry import table_of_asset
+from weave_airflow.measure.history import read_measurements, read_observed, take_in
+from weave_airflow.model.measurement import Measurement
+from weave_airflow.model.snapshot import RECENT_RUNS, Dag, Run, Task
+from weave_airflow.scan import parse_store
+from weave_airflow.scan.protocol import SnapshotPage, Source
+from weave_airflow.schedules.changes import track_changes
 from weave_airflow.schedules.events import read_schedules
-from weave_airflow.sql.names import table_of_asset
+
+PAGE_SIZE = 100
 
 
-def list_dag_ids(session: Session, now: datetime) -> list[str]:
-    """A DAG whose file is broken, or went while the DAG was in use, still counts. So does a broken file with no DAG."""
-    since = now - timedelta(days=RECENT_DAYS)
-    ran = select(DagRun.id).where(DagRun.dag_id == DagModel.dag_id, DagRun.end_date >= since).exists()
-    counts = or_(~DagModel.is_stale, ran).label("counts")
-    errors = session.execute(select(ParseImportError.bundle_name, ParseImportError.filename))
-    broken = {id_of_file(bundle, file) for bundle, file in errors}
-    dag_ids, accounted_for = [], set()
-    for row in session.execute(select(DagModel.dag_id, DagModel.bundle_name, DagModel.relative_fileloc, counts)):
-        file_id = id_of_file(row.bundle_name, row.relative_fileloc)
-        if row.counts or file_id in broken:
-            dag_ids.append(row.dag_id)
-            accounted_for.add(file_id)
-    return sorted([*dag_ids, *(broken - accounted_for)])
+@dataclass
+class DatabaseSource(Source):
+    session: Session
+    dag_ids: Sequence[str]
+    now: datetime
+
+    def pages(self, needs: Needs) -> Iterator[SnapshotPage]:
+        for start in range(0, len(self.dag_ids), PAGE_SIZE):
+            dag_ids = self.dag_ids[start : start + PAGE_SIZE]
+            take_in(self.session, dag_ids)
+            if Needs.SCHEDULES in needs:
+                track_changes(self.session, dag_ids)
+            dags = snapshot(self.session, dag_ids, self.now, needs)
+            parses = parse_store.load(self.session, dag_ids) if Needs.TABLES in needs else {}
+            self.session.commit()  # a warehouse or a cluster may be slow, and a transaction should not wait on it
+            yield SnapshotPage(self.now, dags, None, parses)
+
+    def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:
+        parse_store.save(self.session, dict(by_dag))
+        self.session.commit()
 
 
-def snapshot(
-    session: Session, dag_ids: Collection[str], now: datetime, *, runs: bool = True, schedules: bool = False
-) -> tuple[Dag, ...]:
-    """It first stores, and commits, the measurements that wait in XCom. No query is made for each DAG."""
-    take_in(session, dag_ids)
-    history = read_runs(session, dag_ids, now) if runs else {}
+def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: Needs = Needs.RUNS) -> tuple[Dag, ...]:
+    """It only reads, and makes no query for each DAG."""
+    history = read_runs(session, dag_ids, now) if Needs.RUNS in needs else {}
+    measured = read_measurements(session, dag_ids, run_window(dag_ids, now)) if history else {}
     observed = read_observed(session, dag_ids)
-    events = read_schedules(session, dag_ids, now) if schedules else {}
+    events = read_schedules(session, dag_ids, now) if Needs.SCHEDULES in needs else {}
     dags = []
     for dag in read_definitions(session, dag_ids):
-        its = history.get(dag.dag_id, ())
+        runs = tuple(
+            _with_measurements(run, measured.get((dag.dag_id, run.run_id))) for run in history.get(dag.dag_id, ())
+        )
         tasks = (
-            replace(task, observed=observed.get((dag.dag_id, task.task_id)), writes_data=_writes_data(task, its))
+            replace(task, observed=observed.get((dag.dag_id, task.task_id)), writes_data=_writes_data(task, runs))
             for task in dag.tasks
         )
-        dags.append(replace(dag, tasks=tuple(tasks), runs=its, schedules=events.get(dag.dag_id, dag.schedules)))
+        dags.append(replace(dag, tasks=tuple(tasks), runs=runs, schedules=events.get(dag.dag_id, dag.schedules)))
     return tuple(dags)
+
+
+def _with_measurements(run: Run, measured: Mapping[str, Measurement] | None) -> Run:
+    if not measured:
+        return run
+    seconds = {t: max(s - measured[t].seconds, 0.0) if t in measured else s for t, s in run.task_seconds.items()}
+    return replace(run, task_seconds=seconds, measurements=measured)
 
 
 def _writes_data(task: Task, runs: Sequence[Run]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -17,15 +17,15 @@ _SECONDS = 5
 _DUE = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
 
-def read_namespaces(dags: Iterable[Dag]) -> dict[tuple[str, str], Namespace]:
-    """Only those that some DAG's declared event names, so without one no cluster is contacted."""
+def read_namespaces(
+    dags: Iterable[Dag], known: Mapping[tuple[str, str], Namespace] | None = None
+) -> dict[tuple[str, str], Namespace]:
+    """Adds those that the DAGs' declared events name, so without one no cluster is contacted."""
     places = {event.declared.place for dag in dags for event in dag.schedules.events if event.declared}
-    down: dict[str, Namespace] = {}
-    found = {}
-    for conn_id, namespace in sorted(places):
-        found[conn_id, namespace] = down.get(conn_id) or _read(conn_id, namespace)
-        if found[conn_id, namespace].may_recover:
-            down[conn_id] = found[conn_id, namespace]
+    found = dict(known or {})
+    for conn_id, namespace in sorted(places - found.keys()):
+        down = (each for (cluster, _), each in found.items() if cluster == conn_id and each.may_recover)
+        found[conn_id, namespace] = next(down, None) or _read(conn_id, namespace)
     return found
 
 

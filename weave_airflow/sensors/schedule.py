@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseSensorOperator
 
 from weave_airflow.operators.own import discreet
-from weave_airflow.operators.shard import ShardOperator
+from weave_airflow.operators.scan import ShardOperator
 from weave_airflow.settings import settings
 
 if TYPE_CHECKING:
@@ -30,22 +30,9 @@ class ScheduleSensor(ShardOperator, BaseSensorOperator):
 
     @discreet
     def poke(self, context: Context) -> bool:
-        from weave_airflow.checks.engine import judge
-        from weave_airflow.checks.schedule import SCHEDULE
-        from weave_airflow.model import snapshot
-        from weave_airflow.scan.client import task_client
-        from weave_airflow.schedules.cluster import read_namespaces
+        from weave_airflow.scan.shard import judge_shard
 
-        with task_client(context) as server:
-            pages = list(self.pages(server, runs=False, schedules=True))
-            namespaces = read_namespaces(dag for page in pages for dag in page.dags)
-            if any(each.may_recover for each in namespaces.values()) and context["task_reschedule_count"] + 1 < _TRIES:
-                self.remarks.append("A cluster did not answer. Trying again later.")
-                return False
-            outcomes = [
-                judge(SCHEDULE, dag, snapshot.Context(page.as_of, namespaces=namespaces), page.as_of)
-                for page in pages
-                for dag in page.dags
-            ]
-            self.hand_over(context, server, outcomes)
-        return True
+        with self.source(context) as source:
+            return judge_shard(
+                context["ti"], source, self.family, may_wait=context["task_reschedule_count"] + 1 < _TRIES
+            )

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from airflow.api_fastapi.auth.managers.base_auth_manager import COOKIE_NAME_JWT_TOKEN
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
+from weave_airflow.airflow_io.access import COOKIE
 from weave_airflow.db.state import NotMigratedError
 from weave_airflow.findings import metrics, page_routes
 from weave_airflow.findings import routes as user_routes
@@ -61,7 +61,7 @@ def _may_be_from_another_site(request: Request) -> bool:
     """Another site can make a browser send its cookies, but not a header of its choosing unless CORS allows that."""
     if request.headers.get("sec-fetch-site", "same-origin") != "same-origin" and "cookie" in request.headers:
         return True
-    return COOKIE_NAME_JWT_TOKEN in request.cookies and PAGE_HEADER not in request.headers
+    return COOKIE in request.cookies and PAGE_HEADER not in request.headers
 
 
 @app.exception_handler(RefusedError)

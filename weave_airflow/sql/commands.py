@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from sqlglot import Dialect, exp
+from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.effects import name_of
 from weave_airflow.sql.redacting import without_comments
 from weave_airflow.sql.statement import Action, Effect, Statement
@@ -88,16 +89,16 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
         name = "*" if found[1].upper() == "EXTENSION" else found[2].rpartition(".")[2].strip('"`').lower()
         return Statement(text, creates_object=name, opaque=found[1].upper() in ("FUNCTION", "PROCEDURE"))
     if found := _REFRESH.match(bare):
-        view = Effect(Action.OVERWRITE, name_of(exp.to_table(found[1], dialect=dialect), dialect))
+        view = Effect(Action.OVERWRITE, name_of(exp.to_table(found[1], dialect=dialect.grammar), dialect))
         return Statement(
             text, effects=(view,), incomplete_reason="it refreshes a materialized view, whose tables Weave cannot see"
         )
     if found := _RENAME.match(bare):
         pairs = (re.split(r"\s+TO\s+", pair.strip(), flags=_FLAGS) for pair in found[1].split(","))
-        names = ([name_of(exp.to_table(name, dialect=dialect), dialect) for name in pair] for pair in pairs)
+        names = ([name_of(exp.to_table(name, dialect=dialect.grammar), dialect) for name in pair] for pair in pairs)
         return Statement(text, effects=tuple(Effect(Action.RENAME, old, renamed_to=new) for old, new in names))
-    if type(dialect).__name__ == "Postgres" and len(text) <= 2000 and (found := _UPKEEP.match(bare)):
-        tables = (exp.to_table(name, dialect=dialect) for name in re.findall(_NAME, found[1]))
+    if dialect.has_upkeep and len(text) <= 2000 and (found := _UPKEEP.match(bare)):
+        tables = (exp.to_table(name, dialect=dialect.grammar) for name in re.findall(_NAME, found[1]))
         needs = tuple(Effect(Action.NEED, name_of(table, dialect)) for table in tables)
         return Statement(text, effects=needs, names_only=True)
     if first in ("ALTER", "CREATE", "DROP", "REFRESH", "RENAME") and not _NO_TABLE_CHANGED.match(bare):

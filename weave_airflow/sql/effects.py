@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sqlglot import Dialect, exp
+from sqlglot import exp
 
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.statement import Action, Effect, Name, Statement
 
 _VOLATILE = re.compile(
@@ -33,7 +34,7 @@ def name_of(table: exp.Table, dialect: Dialect, offset: int = 0) -> Name:
         raise _NotFollowedError
     first, last = parts[0].meta.get("start"), parts[-1].meta.get("end")
     span = None if first is None or last is None else (first - offset, last + 1 - offset)
-    catalog, schema, name = ["", "", *(dialect.normalize_identifier(part).name for part in parts)][-3:]
+    catalog, schema, name = ["", "", *(dialect.grammar.normalize_identifier(part).name for part in parts)][-3:]
     return Name(catalog, schema, name, span, bool(table.alias))
 
 
@@ -54,7 +55,7 @@ def _use(tree: exp.Use, text: str, dialect: Dialect) -> Statement:
     kind, name = tree.text("kind").upper(), name_of(tree.this, dialect)
     if kind in ("WAREHOUSE", "ROLE"):
         return Statement(text)
-    if not name.schema and kind != "SCHEMA" and type(dialect).__name__ in ("Snowflake", "TSQL", "DuckDB"):
+    if not name.schema and kind != "SCHEMA" and dialect.use_sets_catalog:
         return Statement(text, catalog=name.name)
     if kind == "CATALOG":
         return Statement(text, catalog=name.name)
@@ -96,7 +97,7 @@ class _Reader:
                 name = name_of(table, self._dialect, self._offset)
                 if table.find_ancestor(exp.Reference, exp.LikeProperty):
                     self._effects.append(Effect(Action.NEED, name))
-                elif "*" in name.name and type(self._dialect).__name__ not in ("Postgres", "MySQL", "SQLite"):
+                elif "*" in name.name and self._dialect.wide_names:
                     incomplete = incomplete or "it reads tables by a wildcard"
                 else:
                     reads.append(name)
@@ -155,7 +156,7 @@ class _Reader:
                 self._note(Action.RENAME, tree.this, conditional=conditional)
                 self._not_read.add(id(change.this))
                 new, old = name_of(change.this, self._dialect), self._effects[-1].table
-                if not new.schema and type(self._dialect).__name__ != "MySQL":
+                if not new.schema and not self._dialect.rename_moves:
                     new = Name(old.catalog, old.schema, new.name)
                 self._effects[-1] = replace(self._effects[-1], renamed_to=new)
             elif isinstance(change, exp.ColumnDef | exp.AlterColumn | exp.RenameColumn) or (
@@ -221,7 +222,7 @@ class _Reader:
             if isinstance(node, exp.With):
                 inside = child.index
             elif isinstance(ctes := node.args.get("with_"), exp.With):
-                sees_all = child is not ctes or ctes.recursive or type(self._dialect).__name__ in ("SQLite", "TSQL")
+                sees_all = child is not ctes or ctes.recursive or self._dialect.ctes_see_all
                 visible = ctes.expressions if sees_all else ctes.expressions[:inside]
                 if any(self._folded(cte.args["alias"].this) == self._folded(table.this) for cte in visible):
                     return True
@@ -229,7 +230,7 @@ class _Reader:
         return False
 
     def _folded(self, identifier: exp.Identifier) -> str:
-        return self._dialect.normalize_identifier(identifier.copy()).name
+        return self._dialect.grammar.normalize_identifier(identifier.copy()).name
 
 
 def _gives_no_rows(query: exp.Expr | None) -> bool:

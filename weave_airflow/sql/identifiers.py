@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+from weave_airflow.sql.dialect import Dialect
+
 _PART = r'\s*(?:"((?:[^"]|"")+)"|([^."\s](?:[^."]*[^."\s])?))\s*'
 _TABLE = re.compile(rf"(?:{_PART}\.)?{_PART}")
-_POSTGRES_NAME_BYTES = 63
 _MOST_CHARACTERS = 1000
 
 
-def quote(name: str, dialect: str) -> str:
+def quote(name: str, dialect: Dialect) -> str:
+    """Refuses a name that the engine would not keep as it is."""
     if not name or "\0" in name:
         raise ValueError(f"{name!r} cannot be the name of a table or column.")
-    if dialect == "postgres" and len(name.encode()) > _POSTGRES_NAME_BYTES:
-        raise ValueError(f'PostgreSQL would cut the name "{name}" short: it allows {_POSTGRES_NAME_BYTES} bytes.')
-    # SQLite reads a double-quoted name that it cannot find as a string.
-    mark = "`" if dialect == "sqlite" else '"'
-    return mark + name.replace(mark, mark * 2) + mark
+    if (most := dialect.most_name_bytes) and len(name.encode()) > most:
+        raise ValueError(f'{dialect.title} would cut the name "{name}" short: it allows {most} bytes.')
+    return dialect.quote(name)
 
 
 def folded(name: str) -> str:
@@ -28,7 +28,7 @@ def folded(name: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class TableName:
-    dialect: str
+    dialect: Dialect
     schema: str | None
     name: str
 
@@ -45,7 +45,7 @@ class TableName:
         return replace(self, name=name)
 
 
-def parse_table(text: str, dialect: str) -> TableName:
+def parse_table(text: str, dialect: Dialect) -> TableName:
     """`table` or `schema.table`. A part needs double quotes only for a dot, a quote, or capitals on PostgreSQL."""
     found = _TABLE.fullmatch(text) if isinstance(text, str) and len(text) <= _MOST_CHARACTERS else None
     if not found:
@@ -57,6 +57,6 @@ def parse_table(text: str, dialect: str) -> TableName:
     def part(exact: str | None, bare: str | None) -> str | None:
         if exact:
             return exact.replace('""', '"')
-        return folded(bare) if bare and dialect == "postgres" else bare
+        return folded(bare) if bare and dialect.exact_names else bare
 
     return TableName(dialect, part(found[1], found[2]), str(part(found[3], found[4])))

@@ -3,47 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from urllib.parse import unquote, urlsplit
+from dataclasses import dataclass, replace
 
-from weave_airflow.model.lakehouse import lakehouse_table
-from weave_airflow.model.tables import Database, Table
+from weave_airflow.model.tables import Table
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.statement import Action, Name, Statement
 
 TEMPORARY = "(temporary)"
 CREATES = (Action.CREATE, Action.CREATE_FILLED, Action.CREATE_VIEW)
-_TEMPORARY_SCHEMAS = {"postgres": "pg_temp", "sqlite": "temp"}
-_PORTS = {"postgres": 5432, "mysql": 3306, "redshift": 5439, "tsql": 1433}
-_URI_DIALECTS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql"} | {
-    name: name for name in ("postgres", "mysql", "redshift", "bigquery", "snowflake", "trino")
-}
 
 
-def server_of(dialect: str, host: str | None, port: int | None) -> str:
-    host = (host or "localhost").lower()
-    if host in ("127.0.0.1", "::1"):
-        host = "localhost"
-    return f"{dialect}://{host}:{port or _PORTS.get(dialect, '')}"
+@dataclass(frozen=True, slots=True)
+class Database:
+    """Where a connection leads. It holds no credential."""
 
-
-def table_of_asset(uri: str) -> Table | None:
-    """The table that an inlet or outlet names, in the form that its provider sets."""
-    if table := lakehouse_table(uri):
-        return table
-    try:
-        parts = urlsplit(uri)
-        port = parts.port
-    except ValueError:
-        return None
-    dialect, path = _URI_DIALECTS.get(parts.scheme), [unquote(part) for part in parts.path.strip("/").split("/")]
-    if dialect == "bigquery" and len(path) == 2:
-        return Table("bigquery", parts.netloc, path[0], path[1])
-    if dialect == "mysql" and len(path) == 2:
-        return Table(server_of(dialect, parts.hostname, port), "", path[0], path[1])
-    if dialect and len(path) == 3:
-        catalog, schema, name = (part.upper() if dialect == "snowflake" else part for part in path)
-        return Table(server_of(dialect, parts.hostname, port), catalog, schema, name)
-    return None
+    server: str
+    dialect: Dialect
+    catalog: str = ""
+    search_path: tuple[str, ...] = ()
+    path_assumed: bool = False
+    ignores_case: bool = False
+    # Who the server says that it is, whatever it was called. It holds until the server restarts.
+    identity: str | None = None
 
 
 class SqlSession:
@@ -63,13 +44,13 @@ class SqlSession:
         catalog, schema, table = name.catalog, name.schema, name.name
         if database.ignores_case:
             schema, table = schema.lower(), table.lower()
-        is_named_temporary = schema == _TEMPORARY_SCHEMAS.get(database.dialect or "")
+        is_named_temporary = schema == database.dialect.temporary_schema
         if is_named_temporary or not schema:
             temporary = Table(database.server, "", TEMPORARY, table)
             if is_named_temporary or temporary in self._made:
                 return [temporary]
         assumed = (not schema and database.path_assumed) or (
-            database.dialect not in ("postgres", "mysql", "sqlite") and not (catalog or database.catalog)
+            database.dialect.wide_names and not (catalog or database.catalog)
         )
         schemas = (schema,) if schema else database.search_path or ("",)
         return [Table(database.server, catalog or database.catalog, each, table, assumed) for each in schemas]
@@ -112,7 +93,7 @@ class SqlSession:
             renamed = None
             if effect.renamed_to:
                 renamed = self.candidates(effect.renamed_to)[0]
-                if not effect.renamed_to.schema and self.database.dialect != "mysql":
+                if not effect.renamed_to.schema and not self.database.dialect.rename_moves:
                     renamed = replace(table, name=renamed.name)
                 self._made.add(renamed)
             if effect.action in CREATES:

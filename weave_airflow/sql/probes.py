@@ -12,18 +12,13 @@ from dataclasses import dataclass
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from weave_airflow.model.tables import Column
 from weave_airflow.sql.commands import as_parsable
+from weave_airflow.sql.dialect import Dialect
+from weave_airflow.sql.identifiers import folded
 from weave_airflow.sql.script import parse_one
 
 _SERIALS = {"SMALLSERIAL": "smallint", "SERIAL": "integer", "BIGSERIAL": "bigint"}
-# The parser takes these for columns, and would quote them.
-_BARE_FUNCTIONS = ("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP")
-
-
-@dataclass(frozen=True, slots=True)
-class Column:
-    name: str
-    type: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +40,15 @@ class Probes:
     covers_table: bool = True
 
 
-def probes_of(text: str, dialect: str) -> Probes:
+def probes_of(text: str, dialect: Dialect) -> Probes:
     text = as_parsable(text) or text
     tree, tokens = parse_one(text, dialect)
     # A CTE cannot hide a statement's target, but would hide that table from a query.
     target = tree.this.name.lower() if isinstance(tree, exp.Update | exp.Delete | exp.Merge) and tree.this else None
     if any(isinstance(cte.this, exp.DML) or cte.alias.lower() == target for cte in tree.find_all(exp.CTE)):
         return Probes(covers_statement=False, covers_table=False)
-    for column in list(tree.find_all(exp.Column)) if dialect == "mysql" else ():
-        if column.name.upper() in _BARE_FUNCTIONS and not (column.table or column.this.args.get("quoted")):
+    for column in list(tree.find_all(exp.Column)) if dialect.bare_functions else ():
+        if column.name.upper() in dialect.bare_functions and not (column.table or column.this.args.get("quoted")):
             column.replace(exp.var(column.name))
     writer = _Writer(text, tokens, dialect)
     match tree:
@@ -77,13 +72,13 @@ def probes_of(text: str, dialect: str) -> Probes:
 
 
 class _Writer:
-    def __init__(self, text: str, tokens: Sequence[Token], dialect: str) -> None:
+    def __init__(self, text: str, tokens: Sequence[Token], dialect: Dialect) -> None:
         self._text = text
         self._tokens = tokens
         self._dialect = dialect
 
     def sql(self, node: exp.Expr) -> str:
-        return node.sql(self._dialect, comments=False)
+        return node.sql(self._dialect.grammar, comments=False)
 
     def create(self, tree: exp.Create) -> Probes:
         if tree.kind == "INDEX":
@@ -132,8 +127,7 @@ class _Writer:
             rows = tree.expression.expressions
             widths = frozenset(len(row.expressions) for row in rows)
             if computed := self._computed([value for row in rows for value in row.expressions]):
-                # MySQL lets a value use the columns set before it.
-                others.append(self._select(computed, table if self._dialect == "mysql" else None, tree))
+                others.append(self._select(computed, table if self._dialect.values_see_columns else None, tree))
         elif tree.expression:
             source = self._query_after({TokenType.INSERT})
         covered = bool(source or widths or tree.args.get("default"))
@@ -197,9 +191,8 @@ class _Writer:
         return list(tree.args["returning"].expressions) if tree.args.get("returning") else []
 
     def _name(self, identifier: exp.Expr) -> str:
-        if identifier.args.get("quoted") or self._dialect != "postgres":
-            return identifier.name
-        return identifier.name.encode().lower().decode()  # PostgreSQL folds only ASCII
+        is_folded = self._dialect.exact_names and not identifier.args.get("quoted")
+        return folded(identifier.name) if is_folded else identifier.name
 
     def _column(self, part: exp.Expr) -> Column:
         if isinstance(part, exp.Identifier):

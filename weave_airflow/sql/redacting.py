@@ -4,18 +4,8 @@ from __future__ import annotations
 
 import re
 
-_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
-_ESCAPED = r"'(?:[^'\\]|\\.|'')*(?:'|\\?\Z)"
-_DOLLARS = r"\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
-_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
-# One quote that is misread turns the rest inside out, so each engine's own rules are followed.
-_STANDARD = rf"""{_COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){_ESCAPED}|'(?:[^']|'')*(?:'|\Z)|{_DOLLARS})"""
-_PRIVATE = {
-    "postgres": re.compile(_STANDARD, re.DOTALL),
-    "sqlite": re.compile(_STANDARD, re.DOTALL),
-    "mysql": re.compile(rf"{_COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{_ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL),
-    "": re.compile(rf"{_COMMENT}|(?P<name>`[^`]*`)|(?P<string>{_ESCAPED}|{_DOLLARS})", re.DOTALL),
-}
+from weave_airflow.sql.dialect import GENERIC, STANDARD_STRINGS, Dialect
+
 _CLAUSE = re.compile(
     r"\b(SELECT|FROM|JOIN|ON|WHERE|GROUP\s+BY|HAVING|ORDER\s+BY|LIMIT|SET|VALUES|INTO|RETURNING|USING)\b", re.IGNORECASE
 )
@@ -24,28 +14,24 @@ _AROUND_FAULT = 1000
 _TOKEN = re.compile(r"""'…'|(?:"[^"]*"|`[^`]*`|[\w$.])+|[^\s\w'"`(]+|\S""")
 
 
-def without_strings(sql: str, dialect: str = "") -> str:
-    return _private(dialect).sub(lambda found: "'…'" if found["string"] else found["name"] or " ", sql)
+def without_strings(sql: str, dialect: Dialect = GENERIC) -> str:
+    return dialect.strings.sub(lambda found: "'…'" if found["string"] else found["name"] or " ", sql)
 
 
 def without_comments(sql: str) -> str:
     """By standard SQL's rules of quoting."""
-    return _private("postgres").sub(lambda found: found["string"] or found["name"] or " ", sql)
+    return STANDARD_STRINGS.sub(lambda found: found["string"] or found["name"] or " ", sql)
 
 
-def _private(dialect: str) -> re.Pattern[str]:
-    return _PRIVATE.get(dialect, _PRIVATE[""])
-
-
-def excerpt(sql: str, dialect: str) -> str:
+def excerpt(sql: str, dialect: Dialect) -> str:
     text = " ".join(without_strings(sql, dialect).split())
     return text if len(text) <= _EXCERPT else text[:_EXCERPT].rstrip() + "…"
 
 
-def marked(sql: str, dialect: str, position: int | None, name: str | None) -> tuple[str, str, str]:
+def marked(sql: str, dialect: Dialect, position: int | None, name: str | None) -> tuple[str, str, str]:
     """The statement before, at and after its fault. The middle is empty where the fault has no one place."""
     text = without_strings(sql, dialect)
-    if position is not None and not any(f.start() < position < f.end() for f in _private(dialect).finditer(sql)):
+    if position is not None and not any(f.start() < position < f.end() for f in dialect.strings.finditer(sql)):
         found = _TOKEN.search(text, len(without_strings(sql[:position], dialect)))
     else:
         found = re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text, re.IGNORECASE) if name else None
@@ -55,9 +41,9 @@ def marked(sql: str, dialect: str, position: int | None, name: str | None) -> tu
     return "…" * (start > len(before)) + before, text[start:end], after + "…" * (end + len(after) < len(text))
 
 
-def scrubbed(message: str, sql: str, dialect: str = "") -> str:
+def scrubbed(message: str, sql: str, dialect: Dialect = GENERIC) -> str:
     """A database's message, less any of the statement's strings that it quotes."""
-    written = (found["string"] for found in _private(dialect).finditer(sql) if found["string"])
+    written = (found["string"] for found in dialect.strings.finditer(sql) if found["string"])
     strings = {re.sub(r"^\$\w*\$|\$\w*\$$", "", string).strip("'\"") for string in written}
     strings |= {re.sub(r"'(')|\\(.)", r"\1\2", string) for string in strings}
     code = without_strings(sql, dialect).lower()

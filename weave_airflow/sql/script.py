@@ -6,13 +6,14 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
-from sqlglot import Dialect, exp
+from sqlglot import exp
 from sqlglot.errors import SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from weave_airflow.sql.commands import as_parsable, read_command
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.effects import read_tree
 from weave_airflow.sql.statement import Name, Statement
 
@@ -34,20 +35,15 @@ _HAS_BODY = re.compile(
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
-@cache
-def dialect_named(name: str) -> Dialect:
-    return Dialect.get_or_raise(name)
-
-
 @lru_cache(maxsize=8192)
-def read_script(text: str, dialect: str) -> tuple[Statement, ...]:
+def read_script(text: str, dialect: Dialect) -> tuple[Statement, ...]:
     if len(text) > MOST_CHARACTERS:
         return (_not_understood("", f"its SQL is over the limit of {MOST_CHARACTERS:,} characters", whole=False),)
     if "\0" in text:
         # A driver would send only what comes before it.
         return (_not_understood("", "its SQL holds a NUL character", whole=False),)
     try:
-        tokens = dialect_named(dialect).tokenize(text)
+        tokens = dialect.grammar.tokenize(text)
     except SqlglotError:
         alone = ";" not in text.rstrip("; \n")
         return (_not_understood(text.strip(), "its SQL has a quote or comment that never closes", whole=alone),)
@@ -64,17 +60,15 @@ def read_script(text: str, dialect: str) -> tuple[Statement, ...]:
     return tuple(statements)
 
 
-def parse_one(text: str, dialect: str) -> tuple[exp.Expr, list[Token]]:
+def parse_one(text: str, dialect: Dialect) -> tuple[exp.Expr, list[Token]]:
     """The tree of a statement that `read_script` has understood."""
-    tokens = dialect_named(dialect).tokenize(text)
+    tokens = dialect.grammar.tokenize(text)
     return _parse(text, tokens, dialect), tokens
 
 
-def read_name(text: str, dialect: str) -> Name | None:
+def read_name(text: str, dialect: Dialect) -> Name | None:
     """A table's name as an operator's argument gives it."""
-    if dialect == "bigquery":
-        text = "`" + text.strip("`").replace(":", ".").partition("$")[0] + "`"
-    statements = read_script(f"SELECT 1 FROM {text}", dialect)
+    statements = read_script(f"SELECT 1 FROM {dialect.table_argument(text)}", dialect)
     if len(statements) == 1 and len(statements[0].reads) == 1 and not statements[0].reads[0].aliased:
         return statements[0].reads[0]
     return None
@@ -102,17 +96,17 @@ def _has_body(tokens: Sequence[Token]) -> bool:
     return _HAS_BODY.match(outline) is not None
 
 
-def _read(text: str, tokens: list[Token], dialect: str) -> Statement:
-    start, grammar = tokens[0].start, dialect_named(dialect)
+def _read(text: str, tokens: list[Token], dialect: Dialect) -> Statement:
+    start = tokens[0].start
     own = text[start : tokens[-1].end + 1]
     if own.count("(") > MOST_NESTING and _nesting(tokens) > MOST_NESTING:
         return _not_understood(own, f"its SQL is nested deeper than the limit of {MOST_NESTING}", whole=False)
     if parsable := as_parsable(own):
         return replace(read_script(parsable, dialect)[0], text=own)
     try:
-        if command := read_command(own, tokens, grammar):
+        if command := read_command(own, tokens, dialect):
             return command
-        return read_tree(_parse(text, tokens, dialect), own, start, grammar)
+        return read_tree(_parse(text, tokens, dialect), own, start, dialect)
     except Exception as error:  # noqa: BLE001
         if "recursion depth" in str(error):
             return _not_understood(own, "its SQL is nested too deeply to parse", whole=False)
@@ -120,8 +114,8 @@ def _read(text: str, tokens: list[Token], dialect: str) -> Statement:
         return _not_understood(own, "Weave's SQL parser could not read one of its statements", whole=True)
 
 
-def _parse(text: str, tokens: list[Token], dialect: str) -> exp.Expr:
-    [tree] = dialect_named(dialect).parser(max_nodes=1000 + _NODES_PER_TOKEN * len(tokens)).parse(tokens, text)
+def _parse(text: str, tokens: list[Token], dialect: Dialect) -> exp.Expr:
+    [tree] = dialect.grammar.parser(max_nodes=1000 + _NODES_PER_TOKEN * len(tokens)).parse(tokens, text)
     assert tree is not None
     return tree
 

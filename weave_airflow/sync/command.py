@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from weave_airflow.airflow_io.files.importing import FoundDag
 from weave_airflow.airflow_io.files.loading import load_files
-from weave_airflow.model.finding import Answer, Finding
+from weave_airflow.checks.order.suggestions import Edge, OrderFindings, Suggestion
+from weave_airflow.model.finding import Finding
 from weave_airflow.model.wording import listed
 from weave_airflow.scan.files import CheckError, check_path
 from weave_airflow.sync.disk import is_writable, replace_source
-from weave_airflow.sync.edge import Edge, Suggestion
 from weave_airflow.sync.lock import why_locked
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, Reviewed, digest, recall
 from weave_airflow.sync.patching.patcher import Patch, make_patch
@@ -49,7 +49,7 @@ class FilesReview:
     path: Path
     root: Path
     files: tuple[DagFile, ...]
-    wrong_order: tuple[Finding, ...]
+    wrong_order: tuple[Suggestion, ...]
     unchecked: tuple[Finding, ...]
     not_loaded: tuple[Path, ...]
 
@@ -71,12 +71,9 @@ def review(path: Path, *, offline: bool, dialect: str | None) -> FilesReview:
         checked = check_path(path, offline=offline, dialect=dialect)
     except CheckError as error:
         raise SyncError(str(error)) from error
-    order = [finding for finding in checked.report.findings if finding.rule in ("order.missing", "order.reversed")]
-    problems = [finding for finding in order if finding.answer is Answer.PROBLEM]
-    suggestions = defaultdict(list)
-    for finding in problems:
-        if finding.rule == "order.missing":
-            suggestions[finding.dag_id].append(Suggestion.of(finding))
+    order, suggestions = OrderFindings.among(checked.report.findings), defaultdict(list)
+    for suggestion in order.missing.values():
+        suggestions[suggestion.edge.dag_id].append(suggestion)
     # Of two DAGs with one id, the findings are about the first.
     judged = {found.dag.dag_id: found for found in reversed(checked.loaded.dags)}
     by_file = defaultdict(list)
@@ -86,8 +83,8 @@ def review(path: Path, *, offline: bool, dialect: str | None) -> FilesReview:
         path,
         (path if path.is_dir() else path.parent).absolute(),
         tuple(_dag_file(dags, suggestions, started) for dags in by_file.values()),
-        tuple(finding for finding in problems if finding.rule == "order.reversed"),
-        tuple(finding for finding in order if finding.answer is Answer.UNCHECKED),
+        order.reversed,
+        order.unchecked,
         tuple(Path(failure.file) for failure in checked.loaded.failures),
     )
 

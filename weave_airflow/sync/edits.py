@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from airflow.models.log import Log
 from cachetools import TTLCache
 from sqlalchemy.orm import Session
 
-from weave_airflow.airflow_io.metadata.dag_files import ask_to_reparse
+from weave_airflow.airflow_io.metadata.dag_files import ask_to_reparse, audit
+from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.findings.reports import RefusedError
 from weave_airflow.sync import store
 from weave_airflow.sync.disk import replace_source
-from weave_airflow.sync.edge import Edge
+from weave_airflow.sync.examiner import BusyError, Examined, Question, examine
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, recall
 from weave_airflow.sync.patching.narrowing import keeping
-from weave_airflow.sync.process import BusyError, Examined, Question, examine
 from weave_airflow.sync.review import DagReview, Reviewer
 
 # By token, so that ticking a box starts no process. Nothing is ever written from it.
@@ -141,8 +139,7 @@ def _writing(
     """The file is written last, so that where anything fails it is as it was, and the caller rolls the rest back."""
     place = current.place
     extra = {"file": place.name, "dependencies": [[edge.upstream, edge.downstream] for edge in change.edges]}
-    session.add(Log(f"weave_sync_{action}", owner=reviewer.reader.name, dag_id=current.dag_id, extra=json.dumps(extra)))
-    session.flush()
+    audit(session, f"weave_sync_{action}", reviewer.reader.name, current.dag_id, extra)
     ask_to_reparse(session, place)
     try:
         with recall(wait=False) as memory:

@@ -1,32 +1,84 @@
-"""The process of `sync_process`: loads a DAG file, drops the suggestions that it has outgrown, and patches it."""
+"""Has a DAG file examined in another process. A patch is proved by running the file, which the server must never do."""
 
 from __future__ import annotations
 
-import os
-import sys
+import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from airflow.configuration import conf
+from pydantic import BaseModel, ConfigDict
+
 from weave_airflow.airflow_io.definitions.live import read_dag
+from weave_airflow.checks.order.suggestions import Edge, Suggestion, is_missing
 from weave_airflow.engines.connections import Warehouses
-from weave_airflow.lineage.reading import Analyser
+from weave_airflow.isolation import in_process
+from weave_airflow.lineage.analyser import Analyser
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.tables import Table
 from weave_airflow.settings import settings
 from weave_airflow.sync.command import trial_of
-from weave_airflow.sync.edge import Edge, Suggestion, is_missing
 from weave_airflow.sync.lock import why_locked
 from weave_airflow.sync.patching.narrowing import keeping
 from weave_airflow.sync.patching.patcher import make_patch, verify
 from weave_airflow.sync.patching.trial import Trial, UnsafeError
-from weave_airflow.sync.process import Examined, Question
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG
 
+MOST_PROCESSES = 2
 
-def answer(question: Question) -> Examined:
+_places = threading.BoundedSemaphore(MOST_PROCESSES)
+
+
+class BusyError(Exception):
+    pass
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class Question(_Message):
+    dag_id: str
+    root: Path
+    paths: tuple[Path, ...]
+    source: bytes
+    suggestions: tuple[Suggestion, ...]
+    # Narrows the patch to these.
+    chosen: frozenset[Edge] | None = None
+
+
+class Examined(_Message):
+    # The DAGs that the file makes now, which Airflow may not have seen yet.
+    dag_ids: frozenset[str] = frozenset()
+    lock: str | None = None
+    # The suggestions that the file has outgrown.
+    gone: frozenset[Edge] = frozenset()
+    # The file with all the others added, or those chosen. Empty where there is nothing to add, or no safe patch.
+    after: bytes = b""
+    # Why there is no safe patch, as a clause.
+    unsafe: str | None = None
+
+
+def examine(question: Question) -> Examined:
+    if not _places.acquire(blocking=False):
+        raise BusyError("Weave is busy making other patches. Try again in a moment.")
+    seconds = conf.getint("dag_processor", "dag_file_processor_timeout")
+    try:
+        answers, status = in_process(examine_here, question, seconds)
+    finally:
+        _places.release()
+    if answers:
+        return answers[0]
+    if status is None:
+        limit = f"{seconds} s, which is [dag_processor] dag_file_processor_timeout"
+        return Examined(unsafe=f"trying one on its file took more than {limit}")
+    return Examined(unsafe=f"the process that loaded its file ended early, with status {status}")
+
+
+def _answer(question: Question) -> Examined:
     trial = trial_of(question.paths, question.root)
     try:
         dags = {dag.dag_id: dag for dag in trial.dags(question.source)}
@@ -80,15 +132,8 @@ def _patched(trial: Trial, question: Question, edges: list[Edge]) -> bytes:
     return after
 
 
-def _main(asked: Path, answered: Path) -> None:
+def examine_here(question: Question) -> Iterator[Examined]:
     try:
-        found = answer(Question.model_validate_json(asked.read_bytes()))
+        yield _answer(question)
     except Exception as error:  # noqa: BLE001
-        found = Examined(unsafe=f"making it crashed ({type(error).__name__})")
-    answered.write_text(found.model_dump_json(), "utf-8")
-    # A thread that the file started would hold up an ordinary exit.
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    _main(*map(Path, sys.argv[1:]))
+        yield Examined(unsafe=f"making it crashed ({type(error).__name__})")

@@ -11,8 +11,8 @@ from pathlib import Path
 from airflow.configuration import get_airflow_home
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.sync.disk import replace
-from weave_airflow.sync.edge import Edge
 
 UNDO_STEPS = 20
 

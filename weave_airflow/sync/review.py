@@ -13,13 +13,12 @@ from weave_airflow.airflow_io.metadata.dag_files import Place, find_place
 from weave_airflow.airflow_io.metadata.dags import tags_of
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.checks.order import ORDER
+from weave_airflow.checks.order.suggestions import Edge, OrderFindings, Suggestion, is_missing
 from weave_airflow.findings.reports import NotFoundError, Reader, narrowed, outline
 from weave_airflow.findings.store import findings
-from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.graph import Graph
 from weave_airflow.settings import settings
 from weave_airflow.sync import store
-from weave_airflow.sync.edge import Edge, Suggestion, is_missing
 from weave_airflow.sync.lock import why_locked
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, digest, glance
 
@@ -39,7 +38,7 @@ class DagReview:
     scanned_at: datetime | None
     # By the id of its finding.
     suggestions: Mapping[str, Suggestion]
-    wrong_order: tuple[Finding, ...]
+    wrong_order: tuple[Suggestion, ...]
     unchecked: tuple[str, ...]
     # Suggestions of the last scan that a change to the DAG has overtaken.
     overtaken: int
@@ -70,7 +69,7 @@ def review(session: Session, reviewer: Reviewer, dag_id: str) -> DagReview:
     if outcome:
         # What was added since may have been taken out again by hand.
         found += [*outcome.findings, *store.resolved_since(session, dag_id, outcome.as_of)]
-    found = [finding for finding in found if finding.rule in {rule.id for rule in ORDER.rules}]
+    order = OrderFindings.among(found)
     [stored] = read_definitions(session, [dag_id])
     tags = tags_of(session, [dag_id])[dag_id]
     session.rollback()
@@ -82,7 +81,8 @@ def review(session: Session, reviewer: Reviewer, dag_id: str) -> DagReview:
     # Airflow's copy of the DAG lags behind the file, so what Weave itself has done to the file counts for more.
     added, taken_out = set(_added(memory, place)), {edge for change in _undone(memory, place) for edge in change.edges}
     graph = None if stored.unreadable else Graph(stored.tasks)
-    offered = {id_: suggestion for id_, suggestion in _suggestions(found) if suggestion.edge not in added}
+    listed = sorted(order.missing.items(), key=lambda each: (each[1].edge.upstream, each[1].edge.downstream, each[0]))
+    offered = {id_: suggestion for id_, suggestion in listed if suggestion.edge not in added}
     suggestions = {
         id_: suggestion
         for id_, suggestion in offered.items()
@@ -93,8 +93,8 @@ def review(session: Session, reviewer: Reviewer, dag_id: str) -> DagReview:
         place,
         outcome.as_of if outcome else None,
         suggestions,
-        tuple(each for each in found if each.answer is Answer.PROBLEM and each.rule == "order.reversed"),
-        tuple(dict.fromkeys(each.text for each in found if each.answer is Answer.UNCHECKED)),
+        order.reversed,
+        tuple(dict.fromkeys(each.text for each in order.unchecked)),
         len(offered) - len(suggestions),
         why_locked(tags, place.paths[0] if place.paths and not no_edit else None),
         no_patch,
@@ -154,9 +154,3 @@ def _why_no_edit(reviewer: Reviewer, place: Place, no_patch: str | None) -> str 
     if not place.dag_ids <= reviewer.may_edit:
         return "You may not edit this DAG's file."
     return f"Weave cannot change this DAG: {no_patch}." if no_patch else None
-
-
-def _suggestions(found: Iterable[Finding]) -> Iterator[tuple[str, Suggestion]]:
-    missing = [each for each in found if each.answer is Answer.PROBLEM and each.rule == "order.missing"]
-    for each in sorted(missing, key=lambda each: (each.evidence["writer"], each.evidence["reader"], each.id)):
-        yield each.id, Suggestion.of(each)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from base64 import b64encode
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
-from airflow.api_fastapi.app import get_auth_manager
-from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
-from airflow.api_fastapi.core_api.security import GetUserDep
-from airflow.models.dag import DagModel
 from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from weave_airflow.airflow_io.access import FINDING_ID, Db, Editable, SignedIn
+from weave_airflow.airflow_io.access import User, may_read_code
+from weave_airflow.checks.order.suggestions import Edge
+from weave_airflow.db.sessions import Db
+from weave_airflow.findings.access import FINDING_ID, Editable, SignedIn
 from weave_airflow.findings.report.document import timestamp
 from weave_airflow.sync import edits
 from weave_airflow.sync.edits import ChangedError, LockedError
+from weave_airflow.sync.examiner import MOST_PROCESSES, BusyError
 from weave_airflow.sync.memory import Change
 from weave_airflow.sync.patching.diff import patch_file, unified_diff
-from weave_airflow.sync.process import MOST_PROCESSES, BusyError
 from weave_airflow.sync.review import DagReview, Reviewer, review
 
 MOST_CHOSEN = 10_000
@@ -29,7 +28,7 @@ MOST_CHOSEN = 10_000
 _turns = asyncio.Semaphore(MOST_PROCESSES + 4)
 
 
-async def _turn(user: GetUserDep) -> AsyncIterator[None]:
+async def _turn(user: User) -> AsyncIterator[None]:
     """Asks for the user first, so that a stranger takes no turn."""
     if _turns.locked():
         raise HTTPException(429, "Weave is busy with other windows. Try again in a moment.", {"Retry-After": "1"})
@@ -44,17 +43,9 @@ async def _turn(user: GetUserDep) -> AsyncIterator[None]:
             raise HTTPException(423, str(error)) from None
 
 
-def _reviewer(user: GetUserDep, editable: Editable, reader: SignedIn) -> Reviewer:
-    def may_read_code(dag_ids: Collection[str]) -> bool:
-        if reader.may_read is None or not reader.may_read.issuperset(dag_ids):
-            return False
-        teams = DagModel.get_dag_id_to_team_name_mapping(list(dag_ids))
-        details = [DagDetails(id=dag_id, team_name=teams.get(dag_id)) for dag_id in dag_ids]
-        return get_auth_manager().batch_is_authorized_dag(
-            [{"method": "GET", "access_entity": DagAccessEntity.CODE, "details": each} for each in details], user=user
-        )
-
-    return Reviewer(reader, editable, may_read_code)
+def _reviewer(user: User, editable: Editable, reader: SignedIn) -> Reviewer:
+    readable = reader.may_read or frozenset()
+    return Reviewer(reader, editable, lambda dag_ids: readable.issuperset(dag_ids) and may_read_code(user, dag_ids))
 
 
 router = APIRouter(prefix="/sync", dependencies=[Depends(_turn, scope="function")])
@@ -123,8 +114,7 @@ def _document(shown: DagReview) -> dict[str, Any]:
         "suggestions": [
             {
                 "id": id_,
-                "writer": each.edge.upstream,
-                "reader": each.edge.downstream,
+                **_ends(each.edge),
                 "table": each.table,
                 "ticked": each.ticked,
                 "unticked": each.unticked,
@@ -132,7 +122,7 @@ def _document(shown: DagReview) -> dict[str, Any]:
             }
             for id_, each in shown.suggestions.items()
         ],
-        "wrong_order": [{key: f.evidence[key] for key in ("writer", "reader", "table")} for f in shown.wrong_order],
+        "wrong_order": [_ends(each.edge) | {"table": each.table} for each in shown.wrong_order],
         "unchecked": shown.unchecked,
         "overtaken": shown.overtaken,
         "lock": shown.lock,
@@ -144,4 +134,8 @@ def _document(shown: DagReview) -> dict[str, Any]:
 
 
 def _pairs(change: Change | None) -> list[dict[str, str]]:
-    return [{"writer": edge.upstream, "reader": edge.downstream} for edge in (change.edges if change else ())]
+    return [_ends(edge) for edge in (change.edges if change else ())]
+
+
+def _ends(edge: Edge) -> dict[str, str]:
+    return {"writer": edge.upstream, "reader": edge.downstream}

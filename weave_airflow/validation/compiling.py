@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import count
 
-from weave_airflow.allocation.checking import AllocationCheck
 from weave_airflow.engines.compiling import Refusal
-from weave_airflow.engines.link import Link, UnverifiedError
-from weave_airflow.lineage.reading import Analyser, SourcedStatement
+from weave_airflow.engines.link import UnverifiedError
+from weave_airflow.lineage.analyser import Analyser
+from weave_airflow.lineage.scripts import ReadScript, SourcedStatement
 from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Index, Table
-from weave_airflow.sql.names import CREATES, SqlSession
+from weave_airflow.sql.names import CREATES
 from weave_airflow.sql.statement import Action, Name, Statement
+from weave_airflow.validation.flaws import flaws_of
 from weave_airflow.validation.refusals import CompileError, Refusals
 from weave_airflow.validation.stub_tables import PredictedSchema, Shape, StubTables
 
@@ -27,7 +29,7 @@ _MOST_DEPTH = 40
 
 @dataclass
 class Result:
-    said: list[SqlError | Unverified] = field(default_factory=list)
+    found: list[SqlError | Unverified] = field(default_factory=list)
     # What was found of its allocations. None if that check did not finish.
     allocation: list[SqlError | Unverified] | None = None
     # What the task leaves of the tables that it shapes.
@@ -35,12 +37,18 @@ class Result:
 
 
 class Validator:
-    """`fetch` gives another DAG, studied, for the tables that its tasks make."""
+    """`fetch` gives another DAG, analysed, for the tables that its tasks make."""
 
-    def __init__(self, analyser: Analyser, index: Index, fetch: Callable[[str], Dag | None]) -> None:
+    def __init__(
+        self,
+        analyser: Analyser,
+        index: Index,
+        fetch: Callable[[str], Dag | None],
+        check_allocation: Callable[[ScriptValidator], list[SqlError | Unverified]],
+    ) -> None:
         self.analyser = analyser
         self.index = index
-        self._fetch = fetch
+        self._fetch, self._check_allocation = fetch, check_allocation
         self._results: dict[tuple[str, str], Result] = {}
         self._graphs: dict[str, tuple[Graph, dict[Table, list[str]]]] = {}
         self._depth = 0
@@ -54,7 +62,7 @@ class Validator:
     def _with_results(self, dag: Dag, task: Task) -> Task:
         result = self._result(dag, task.task_id)
         allocation = None if result.allocation is None else tuple(dict.fromkeys(result.allocation))
-        analysis = replace(task.analysis, compiled=tuple(dict.fromkeys(result.said)), allocation=allocation)
+        analysis = replace(task.analysis, compiled=tuple(dict.fromkeys(result.found)), allocation=allocation)
         return replace(task, analysis=analysis)
 
     def left_upstream(self, dag: Dag, task: Task, table: Table) -> Shape | PredictedSchema | None:
@@ -99,7 +107,7 @@ class Validator:
             self._results[key] = Result()
             self._depth += 1
             try:
-                self._results[key] = _TaskValidator(self, dag, self.graph(dag)[0].tasks[task_id]).run()
+                self._results[key] = self._validate(dag, self.graph(dag)[0].tasks[task_id])
             except Exception as error:  # noqa: BLE001
                 self._results[key] = Result(
                     [Unverified(f"the check crashed ({type(error).__name__})", interrupted=True)]
@@ -107,65 +115,61 @@ class Validator:
             self._depth -= 1
         return self._results[key]
 
+    def _validate(self, dag: Dag, task: Task) -> Result:
+        result = Result()
+        for read in self.analyser.scripts(dag, task):
+            script = ScriptValidator(self, dag, task, read, result.shapes)
+            result.found += flaws_of(read)
+            if read.script.allocation:
+                result.allocation = [*(result.allocation or ()), *self._check_allocation(script)]
+                result.found += [part for part in read.parts if isinstance(part, Unverified)]
+            else:
+                result.found += script.run()
+        return result
 
-class _TaskValidator:
-    def __init__(self, validator: Validator, dag: Dag, task: Task) -> None:
-        self._validator, self._dag, self._task = validator, dag, task
-        self._result, self._parses = Result(), validator.analyser.parses[dag.dag_id]
-        self._link: Link
-        self._session: SqlSession
-        self._dialect = ""
-        self._stubs: StubTables
-        self._refusals: Refusals
 
-    def run(self) -> Result:
-        validator, dag, task = self._validator, self._dag, self._task
+class ScriptValidator:
+    """It adds to `shapes` what its script leaves of the tables that it shapes."""
+
+    def __init__(
+        self, validator: Validator, dag: Dag, task: Task, read: ReadScript, shapes: dict[Table, Shape | PredictedSchema]
+    ) -> None:
+        self.read, self.session, self._link = read, read.session(), read.link
         upstream, graph = partial(validator.left_upstream, dag, task), validator.graph(dag)[0]
-        for script in validator.analyser.scripts(dag, task):
-            self._link, self._session = script.link, script.session()
-            self._result.said += script.flaws
-            self._dialect = script.database.dialect or ""
-            self._stubs = StubTables(
-                self._link, self._session, self._parses, self._result.shapes, upstream, validator.made_elsewhere
-            )
-            self._refusals = Refusals(validator.analyser, validator.index, graph, dag, task, self._link, self._session)
-            if script.allocation:
-                check = AllocationCheck(script, self._session, self._stubs, self._refusals, self._judge)
-                self._result.allocation = [*(self._result.allocation or ()), *check.run()]
-                self._result.said += [part for part in script.parts if isinstance(part, Unverified)]
-                continue
-            number = 0
-            for part in script.parts:
-                if not isinstance(part, SourcedStatement):
-                    self._result.said.append(part)
-                    self._refusals.skip()
-                elif part.source:
-                    number += 1
-                    self._statement(part, number)
-                else:
-                    self._stubs.step(part.statement, None)
-        return self._result
+        self.stubs = StubTables(read, self.session, shapes, upstream, validator.made_elsewhere)
+        self.refusals = Refusals(validator.analyser, validator.index, graph, dag, task, read, self.session)
 
-    def _statement(self, said: SourcedStatement, number: int) -> None:
-        statement, made = said.statement, None
+    def run(self) -> Iterator[SqlError | Unverified]:
+        numbers = count(1)
+        for part in self.read.parts:
+            if not isinstance(part, SourcedStatement):
+                yield part
+                self.refusals.skip()
+            elif part.source:
+                yield from self._statement(part, next(numbers))
+            else:
+                self.stubs.step(part.statement, None)
+
+    def _statement(self, sourced: SourcedStatement, number: int) -> Iterator[SqlError | Unverified]:
+        statement, made = sourced.statement, None
         try:
             if isinstance(self._link.compiler, Unverified) and statement.whole:
                 raise UnverifiedError(self._link.compiler)
-            self._judge(said)
-            made = self._stubs.shape_made(statement)
+            self.judge(sourced)
+            made = self.stubs.shape_made(statement)
         except UnverifiedError as error:
-            self._result.said.append(error.unverified)
+            yield error.unverified
         except CompileError as error:
-            self._result.said.append(self._refusals.verdict(error, said, number))
-        self._stubs.step(statement, made)
-        self._refusals.step(statement)
+            yield self.refusals.verdict(error, sourced, number)
+        self.stubs.step(statement, made)
+        self.refusals.step(statement)
 
-    def _judge(self, said: SourcedStatement) -> None:
+    def judge(self, sourced: SourcedStatement) -> None:
         """Returns only if the statement is clean."""
-        statement = said.statement
+        statement = sourced.statement
         if not statement.whole:
             raise UnverifiedError(Unverified(str(statement.incomplete_reason)))
-        refusal = self._link.prepare(statement.text, self._session.database.search_path)
+        refusal = self._link.prepare(statement.text, self.session.database.search_path)
         if refusal and refusal.kind is ErrorKind.SYNTAX:
             raise CompileError(refusal, statement.text)
         if statement.opaque:
@@ -175,7 +179,7 @@ class _TaskValidator:
         needed = [
             effect.table for effect in statement.effects if effect.action not in CREATES and not effect.conditional
         ]
-        predictions = {name: self._stubs.predicted(name) for name in (*statement.reads, *needed)}
+        predictions = {name: self.stubs.predicted(name) for name in (*statement.reads, *needed)}
         changed = any(predicted is not PredictedSchema.AS_IT_IS for predicted in predictions.values())
         is_plain = all(effect.action in (Action.WRITE, Action.DELETE_SOME) for effect in statement.effects)
         # Preparing anything else checks little more than its syntax.
@@ -190,20 +194,19 @@ class _TaskValidator:
 
     def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:
         for name in dict.fromkeys(needed):
-            if self._stubs.predicted(name) is PredictedSchema.AS_IT_IS and self._link.exists(
-                self._session.resolve(name)
-            ):
+            if self.stubs.predicted(name) is PredictedSchema.AS_IT_IS and self._link.exists(self.session.resolve(name)):
                 continue
-            parts = (self._link.quoted(part) for part in (name.catalog, name.schema, name.name) if part)
-            self._probe(f"SELECT 1 FROM {'.'.join(parts)}", in_target=True)
+            self._probe(
+                f"SELECT 1 FROM {self.read.dialect.quote(name.catalog, name.schema, name.name)}", in_target=True
+            )
         only_removes = all(effect.action in (Action.DROP, Action.RENAME) for effect in statement.effects)
         if (only_removes or statement.names_only) and not statement.reads:
             return
-        probes = self._parses.probes(statement.text, self._dialect)
+        probes = self.read.parses.probes(statement.text, self.read.dialect)
         for query in filter(None, (probes.target, probes.source, *probes.others)):
             self._probe(query, is_users=query is probes.source)
-        if probes.target and (target := self._stubs.columns(probes.target)):
-            source = self._stubs.columns(probes.source) if probes.source else None
+        if probes.target and (target := self.stubs.columns(probes.target)):
+            source = self.stubs.columns(probes.source) if probes.source else None
             for width in probes.widths or ([len(source)] if source else []):
                 if width > len(target) or (width < len(target) and probes.listed):
                     refusal = Refusal(ErrorKind.MEANING, f"it inserts {width} values into {len(target)} columns")
@@ -212,8 +215,8 @@ class _TaskValidator:
             raise UnverifiedError(Unverified("one of its statements cannot be prepared until its tables exist"))
 
     def _probe(self, query: str, *, is_users: bool = False, in_target: bool = False) -> None:
-        text, unknown = self._stubs.put_into(query)
-        refusal = self._link.prepare(text, self._session.database.search_path)
+        text, unknown = self.stubs.put_into(query)
+        refusal = self._link.prepare(text, self.session.database.search_path)
         if refusal is None:
             return
         if unknown and not (in_target and refusal.kind is not ErrorKind.TABLE):

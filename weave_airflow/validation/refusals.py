@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from weave_airflow.engines.compiling import Refusal
-from weave_airflow.engines.link import Link
-from weave_airflow.lineage.reading import Analyser, SourcedStatement, words
+from weave_airflow.lineage.analyser import Analyser
+from weave_airflow.lineage.scripts import ReadScript, SourcedStatement, words
 from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Dag, Task
@@ -25,14 +25,19 @@ class CompileError(Exception):
 
 
 class Refusals:
-    """For one script of one task."""
-
     def __init__(
-        self, analyser: Analyser, index: Index, graph: Graph, dag: Dag, task: Task, link: Link, session: SqlSession
+        self,
+        analyser: Analyser,
+        index: Index,
+        graph: Graph,
+        dag: Dag,
+        task: Task,
+        read: ReadScript,
+        session: SqlSession,
     ) -> None:
         self._analyser, self._index, self._graph, self._dag, self._task = analyser, index, graph, dag, task
-        self._link, self._session = link, session
-        self._dialect = session.database.dialect or ""
+        self._script, self._link, self._session = read.script, read.link, session
+        self._dialect = read.dialect
         # An earlier statement did something that Weave could not follow.
         self._blind = False
         self._other_grammar = False
@@ -92,14 +97,16 @@ class Refusals:
             yield "an earlier statement that Weave cannot follow may change that"
         mentioned, objects = words(refusal.message), self._index.objects
         named = (*sourced.statement.reads, *(effect.table for effect in sourced.statement.effects))
-        if kind is not ErrorKind.MEANING and mentioned & self._analyser.dated_words(self._dag, self._task, sourced):
+        if kind is not ErrorKind.MEANING and mentioned & self._analyser.dated_words(
+            self._dag, self._task, self._script, sourced
+        ):
             yield "that name may depend on the run's date"
         if kind is ErrorKind.OBJECT and ("*" in objects or objects & mentioned):
             yield "a task may create what it lacks"
-        if kind is ErrorKind.TABLE and (name.lower() in objects or name.startswith("sqlite_")):
+        if kind is ErrorKind.TABLE and name.lower() in objects:
             yield "a task may create what it lacks"
-        if kind is ErrorKind.TABLE and self._dialect == "postgres" and re.search(r"_seq\d*$", name):
-            yield "that may be the sequence of a column that a task creates"
+        if refusal.excuse:
+            yield refusal.excuse
         if kind in (ErrorKind.COLUMN, ErrorKind.MEANING):
             names = words(" ".join([name, *(each.name for each in named)]))
             if named and (task_id := self._reshaping_upstream(names)):

@@ -1,4 +1,4 @@
-"""Foresees the columns that a table will have when a statement runs, and stands in for it in queries."""
+"""Predicts the columns that a table will have when a statement runs, and puts a stub in its place in queries."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from enum import Enum, auto
 
-from weave_airflow.engines.link import Link, UnverifiedError
-from weave_airflow.lineage.parse_cache import Parses
+from weave_airflow.engines.link import UnverifiedError
+from weave_airflow.lineage.scripts import ReadScript
 from weave_airflow.model.analysis import Unverified
-from weave_airflow.model.tables import Table
+from weave_airflow.model.tables import Column, Table
+from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession
-from weave_airflow.sql.probes import Column, Probes
+from weave_airflow.sql.probes import Probes
 from weave_airflow.sql.statement import Action, Effect, Name, Statement
 
 Shape = tuple[Column, ...]
@@ -31,20 +32,19 @@ Predictor = Callable[[Table], Shape | PredictedSchema | None]
 
 
 class StubTables:
-    """For one script. It adds to `shapes` what the script leaves of the tables that it shapes."""
+    """They serve one script, and add to `shapes` what it leaves of the tables that it shapes."""
 
     def __init__(
         self,
-        link: Link,
+        read: ReadScript,
         session: SqlSession,
-        parses: Parses,
         shapes: dict[Table, Shape | PredictedSchema],
         left_upstream: Predictor,
         made_elsewhere: Predictor,
     ) -> None:
-        self._link, self._session, self._parses, self._shapes = link, session, parses, shapes
+        self._link, self._session, self._parses, self._shapes = read.link, session, read.parses, shapes
         self._left_upstream, self._made_elsewhere = left_upstream, made_elsewhere
-        self._dialect = session.database.dialect or ""
+        self._dialect = read.dialect
 
     def step(self, statement: Statement, made: Shape | None) -> None:
         """Moves the session past a statement. `made` is the shape of the table that it creates, if that is known."""
@@ -93,7 +93,7 @@ class StubTables:
         if predicted is None:
             return PredictedSchema.AS_IT_IS
         real = None if table.schema == TEMPORARY else self._link.columns_of(table)
-        if self._dialect == "sqlite" and real and isinstance(predicted, tuple):  # types change nothing that compiles
+        if self._dialect.typeless and real and isinstance(predicted, tuple):  # types change nothing that compiles
             return PredictedSchema.AS_IT_IS if [c.name for c in predicted] == [c.name for c in real] else predicted
         return PredictedSchema.AS_IT_IS if predicted == real else predicted
 
@@ -122,16 +122,18 @@ class StubTables:
             ):
                 unknown = name.name
             elif not isinstance(predicted, PredictedSchema) and name.span:
-                alias = "" if name.aliased else f" AS {self._link.quoted(name.name)}"
+                alias = "" if name.aliased else f" AS {self._dialect.quote(name.name)}"
                 before = re.sub(r"(?i)\bTABLE\s+$", "SELECT * FROM ", query[: name.span[0]])
                 before = re.sub(r"(?i)\bONLY\s+$", "", before)
                 query = f"{before}({self._row_of(predicted)}){alias}{query[name.span[1] :]}"
         return query, unknown
 
     def _row_of(self, shape: Shape) -> str:
-        typed = self._dialect == "postgres"
+        typed = self._dialect.strict_types
         values = (f"CAST(NULL AS {column.type})" if typed and column.type else "NULL" for column in shape)
-        return "SELECT " + ", ".join(f"{v} AS {self._link.quoted(c.name)}" for v, c in zip(values, shape, strict=True))
+        return "SELECT " + ", ".join(
+            f"{v} AS {self._dialect.quote(c.name)}" for v, c in zip(values, shape, strict=True)
+        )
 
     def columns(self, query: str) -> Shape | None:
         return self._link.columns(self.put_into(query)[0], self._session.database.search_path)
@@ -142,14 +144,14 @@ class StubTables:
         probes = self._probes(statement)
         if not probes.covers_table:
             return None
-        if not probes.source and self._dialect == "sqlite":
+        if not probes.source and self._dialect.typeless:
             return probes.columns
         if not probes.source:
             return self._link.columns(self._row_of(probes.columns), self._session.database.search_path)
         shape = self.columns(probes.source)
         if shape and probes.columns:
-            if self._dialect == "mysql":
-                return None  # there the two lists of columns are merged
+            if self._dialect.merges_columns:
+                return None
             shape = (
                 *(replace(c, name=n.name) for c, n in zip(shape, probes.columns, strict=False)),
                 *shape[len(probes.columns) :],
@@ -157,11 +159,8 @@ class StubTables:
         return shape
 
 
-def _altered(shape: Shape, probes: Probes, dialect: str) -> Shape:
-    def key(name: str) -> str:
-        return name if dialect == "postgres" else name.lower()
-
-    columns = list(shape)
+def _altered(shape: Shape, probes: Probes, dialect: Dialect) -> Shape:
+    columns, key = list(shape), dialect.name_key
     for old, new in probes.changes:
         if new is None:
             columns = [column for column in columns if key(column.name) != key(str(old))]

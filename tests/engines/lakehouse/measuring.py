@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from tests.support.exact import exact_sketch
+from tests.support.profiling import compare, version_now
 from weave_airflow.engines.profiling import Budget
-from weave_airflow.warehouse.lakehouse.opening import compare, version_now
 
 GONE = "no longer keeps its version from before the run"
 

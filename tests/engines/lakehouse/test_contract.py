@@ -7,11 +7,10 @@ import pyarrow as pa
 import pytest
 
 from tests.engines.lakehouse.measuring import GONE, amounts, assert_sketches, mark, measure, nulls
-from weave_airflow.engines import versioned
+from tests.support.profiling import compare, version_now
+from weave_airflow.engines import comparing
 from weave_airflow.engines.profiling import Budget, UnmeasuredError
 from weave_airflow.model.measurement import ColumnCount, Counts, Spread
-from weave_airflow.warehouse.lakehouse import counting, sketching
-from weave_airflow.warehouse.lakehouse.opening import compare, version_now
 
 
 def test_a_rewritten_table_is_compared_with_its_version_before_the_task(table):
@@ -162,7 +161,7 @@ def test_a_thousand_columns_are_all_counted_and_sketched_more_coarsely(table):
 
 
 def test_the_same_data_gives_the_same_sketches_in_any_order_and_any_files(table, monkeypatch):
-    monkeypatch.setattr(sketching, "MOST_VALUES_HELD", 200_000)
+    monkeypatch.setattr(comparing, "MOST_VALUES_HELD", 200_000)
     data = amounts(150_001)
     data = data.append_column("rounded", pa.array(data["amount"].to_numpy().round()))
     table.replace(data.slice(0, 40_000))
@@ -187,7 +186,7 @@ def test_more_than_five_million_rows_are_counted_but_not_sketched(table):
 
 
 def test_sketching_that_takes_too_long_is_a_gap_and_the_counts_stay(table, monkeypatch):
-    monkeypatch.setattr(versioned, "MOST_SPREAD_SECONDS", 0)
+    monkeypatch.setattr(comparing, "MOST_SPREAD_SECONDS", 0)
     table.replace(amounts(7))
     counts, now, _ = measure(table)
     assert (counts.rows, now.rows, now.incomplete_reason) == (7, 7, "took more than 10 seconds to compare")
@@ -203,7 +202,7 @@ def test_versions_and_counts_come_from_the_metadata_without_the_data_files(table
 
 
 def test_a_table_too_large_for_the_time_left_is_skipped_unread(table, monkeypatch):
-    monkeypatch.setattr(counting, "_VALUES_A_SECOND", 0.01)
+    monkeypatch.setattr(comparing, "_VALUES_A_SECOND", 0.01)
     table.replace(pa.table({"tags": [[1], None, [2]]}))
     for file in table.data_files():
         file.unlink()

@@ -9,8 +9,8 @@ import pytest
 from deltalake import DeltaTable
 
 from tests.engines.lakehouse.measuring import GONE, amounts, assert_sketches, mark, measure, nulls
+from tests.support.profiling import compare, version_now
 from weave_airflow.engines.profiling import Budget, UnmeasuredError
-from weave_airflow.warehouse.lakehouse.opening import compare, version_now
 
 
 def vacuum(delta):
@@ -39,7 +39,8 @@ def test_a_task_that_forks_can_still_use_deltalake(delta):
     delta.replace(amounts(5))
     task = f"""
 import os
-from weave_airflow.warehouse.lakehouse.opening import Budget, version_now
+from tests.support.profiling import version_now
+from weave_airflow.engines.profiling import Budget
 version_now({delta.uri!r}, Budget(60))
 if os.fork():
     os.wait()
@@ -117,9 +118,8 @@ def test_a_catalog_that_is_not_configured_is_named():
 
 @pytest.mark.parametrize(("extra", "uri"), [("delta", "delta:///orders"), ("iceberg", "iceberg://lake/sales/orders")])
 def test_a_missing_library_names_the_extra_to_install(monkeypatch, extra, uri):
-    monkeypatch.delitem(sys.modules, f"weave_airflow.warehouse.lakehouse.{extra}", raising=False)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(UnmeasuredError, match=rf"install weave-airflow\[{extra}\]"):
+    with pytest.raises(UnmeasuredError, match=rf"weave-airflow\[{extra}\] is not installed"):
         version_now(uri, Budget(60))
-    with pytest.raises(UnmeasuredError, match=rf"install weave-airflow\[{extra}\]"):
+    with pytest.raises(UnmeasuredError, match=rf"weave-airflow\[{extra}\] is not installed"):
         compare(uri, None, Budget(60))

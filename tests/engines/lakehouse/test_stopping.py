@@ -1,10 +1,9 @@
 import pyarrow as pa
 import pytest
 
+from weave_airflow.engines.comparing import count, sketch
 from weave_airflow.engines.profiling import Budget, UnmeasuredError
-from weave_airflow.engines.versions import Column, Version
-from weave_airflow.warehouse.lakehouse.counting import count
-from weave_airflow.warehouse.lakehouse.sketching import sketch
+from weave_airflow.engines.versions import Version, VersionColumn
 
 
 @pytest.mark.parametrize("work", [count, lambda version, budget: sketch(version, 100, budget)], ids=["count", "sketch"])
@@ -19,5 +18,5 @@ def test_reading_stops_at_the_batch_where_the_time_runs_out(work):
             yield pa.record_batch({"amount": [1.0]})
 
     with pytest.raises(UnmeasuredError, match="measure_seconds"):
-        work(Version((Column("amount", "double"),), 100, {}, 100, read), budget)
+        work(Version((VersionColumn("amount", "double"),), 100, {}, 100, read), budget)
     assert served == [0, 1, 2]

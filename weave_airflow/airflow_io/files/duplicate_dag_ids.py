@@ -6,18 +6,13 @@ to share an id are imported, in another process whose output is thrown away.
 
 from __future__ import annotations
 
-import json
-import os
 import re
-import subprocess
-import sys
-import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from weave_airflow.airflow_io.files.loading import dag_files, load_files
+from weave_airflow.isolation import in_process
 from weave_airflow.model.tables import FileSearch
 
 _IMPORT_SECONDS = 120
@@ -61,35 +56,16 @@ def search_files(bundles: Mapping[str, Path]) -> FileSearch:
     )
 
 
-def _import(roots: Mapping[str, str]) -> dict[str, list[str]]:
+def _import(roots: dict[str, str]) -> dict[str, list[str]]:
     """The ids that each file defines. A file that did not import is left out."""
     if not roots:
         return {}
-    with tempfile.NamedTemporaryFile("r") as answer:
-        command = [sys.executable, "-m", __name__, answer.name]
-        quiet, asked = subprocess.DEVNULL, json.dumps(roots)
-        # Keeps Airflow from setting up its database, whose address a task has replaced with one that is not valid.
-        env = os.environ | {"_AIRFLOW__REEXECUTED_PROCESS": "1"}
-        with suppress(subprocess.TimeoutExpired):
-            subprocess.run(
-                command,
-                input=asked,
-                text=True,
-                env=env,
-                stdout=quiet,
-                stderr=quiet,
-                timeout=_IMPORT_SECONDS,
-            )
-        return dict(json.loads(line) for line in answer)
+    # Keeps Airflow from setting up its database, whose address a task has replaced with one that is not valid.
+    return dict(in_process(ids_in_files, roots, _IMPORT_SECONDS, {"_AIRFLOW__REEXECUTED_PROCESS": "1"})[0])
 
 
-def _main() -> None:
-    with Path(sys.argv[1]).open("w", buffering=1) as answer:
-        for file, root in json.load(sys.stdin).items():
-            loaded = load_files(Path(file), Path(root))
-            if not loaded.failures:
-                print(json.dumps([file, [dag.dag_id for dag in loaded.dags]]), file=answer)
-
-
-if __name__ == "__main__":
-    _main()
+def ids_in_files(roots: dict[str, str]) -> Iterator[tuple[str, list[str]]]:
+    for file, root in roots.items():
+        loaded = load_files(Path(file), Path(root))
+        if not loaded.failures:
+            yield file, [dag.dag_id for dag in loaded.dags]

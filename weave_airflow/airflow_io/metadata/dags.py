@@ -1,19 +1,52 @@
-"""What Airflow's own pages say of DAGs: their descriptions and tags, and whether the scan can be started."""
+"""Which DAGs the deployment has, what Airflow's own pages say of them, and whether the scan can be started."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from airflow.models.dag import DagModel, DagTag
 from airflow.models.dagrun import DagRun
-from sqlalchemy import select
+from airflow.models.errors import ParseImportError
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.definitions import id_of_file
-from weave_airflow.alerts.alert import DagStatus
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.keys import SCAN_DAG_ID
+from weave_airflow.model.snapshot import RECENT_DAYS
+
+
+def list_dag_ids(session: Session, now: datetime) -> list[str]:
+    """A DAG whose file is broken, or went while the DAG was in use, still counts. So does a broken file with no DAG."""
+    since = now - timedelta(days=RECENT_DAYS)
+    ran = select(DagRun.id).where(DagRun.dag_id == DagModel.dag_id, DagRun.end_date >= since).exists()
+    counts = or_(~DagModel.is_stale, ran).label("counts")
+    errors = session.execute(select(ParseImportError.bundle_name, ParseImportError.filename))
+    broken = {id_of_file(bundle, file) for bundle, file in errors}
+    dag_ids, accounted_for = [], set()
+    for row in session.execute(select(DagModel.dag_id, DagModel.bundle_name, DagModel.relative_fileloc, counts)):
+        file_id = id_of_file(row.bundle_name, row.relative_fileloc)
+        if row.counts or file_id in broken:
+            dag_ids.append(row.dag_id)
+            accounted_for.add(file_id)
+    return sorted([*dag_ids, *(broken - accounted_for)])
+
+
+def parsed_dag_ids(session: Session) -> list[str]:
+    return list(session.scalars(select(DagModel.dag_id).where(~DagModel.is_stale)))
+
+
+@dataclass(frozen=True, slots=True)
+class DagStatus:
+    """What Airflow says of a DAG now."""
+
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    paused: bool = False
+    stale: bool = False
 
 
 def tags_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:

@@ -10,11 +10,11 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from pydantic import TypeAdapter
 from sqlalchemy import Subquery, and_, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, aliased
 
-from weave_airflow.loads.policy import outcome_of
+from weave_airflow.airflow_io.metadata.xcom import value_of
 from weave_airflow.model.keys import OUTCOME_XCOM_KEY
-from weave_airflow.model.load import Instance, Note, TaskOutcome
+from weave_airflow.model.load import Instance, Note, TaskOutcome, outcome_of
 
 _NOTE = TypeAdapter(Note)
 
@@ -31,7 +31,10 @@ def read_instances(session: Session, runs: Subquery, troubled: Collection[int]) 
     written = select(XComModel.dag_run_id, XComModel.task_id, XComModel.map_index, XComModel.value).where(
         XComModel.key == OUTCOME_XCOM_KEY, XComModel.dag_run_id.in_(select(runs.c.id))
     )
-    notes = {(row.dag_run_id, row.task_id, row.map_index): _note(row) for row in session.execute(written)}
+    notes = {
+        (row.dag_run_id, row.task_id, row.map_index): value_of(row, _NOTE.validate_python)
+        for row in session.execute(written)
+    }
     found = {run: Instances() for run in (*troubled, *(run for run, _, _ in notes))}
     if not found:
         return {}
@@ -60,11 +63,21 @@ def _instance(row: Any, note: Note | None) -> Instance:
     return Instance(outcome_of(row.state, note.outcome if note else None), row.end_date, note.load if note else None)
 
 
-def _note(row: Any) -> Note | None:
-    from airflow.sdk.execution_time.xcom import XCom
-
-    try:
-        return _NOTE.validate_python(XCom.deserialize_value(row))
-    except Exception:  # noqa: BLE001
-        # A custom XCom backend may raise anything. The rules say unchecked of a load with no account.
-        return None
+def successes(*, latest: bool = False) -> Subquery:
+    """Selects the task instances that succeeded, or those of each task's latest run in which any did."""
+    columns = (
+        TaskInstance.dag_id,
+        TaskInstance.run_id,
+        TaskInstance.task_id,
+        TaskInstance.map_index.label("map_index"),
+    )
+    query = select(TaskInstance.id, *columns).where(TaskInstance.state == "success")
+    later = aliased(TaskInstance)
+    superseded = select(later.id).where(
+        later.dag_id == TaskInstance.dag_id,
+        later.task_id == TaskInstance.task_id,
+        later.run_id != TaskInstance.run_id,
+        later.state == "success",
+        later.start_date > TaskInstance.end_date,
+    )
+    return (query.where(~superseded.exists()) if latest else query).subquery()

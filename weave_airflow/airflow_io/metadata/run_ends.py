@@ -15,9 +15,9 @@ from airflow.utils.types import DagRunTriggeredByType
 from sqlalchemy import ColumnElement, and_, func, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.definitions.embedding import stored_events
 from weave_airflow.airflow_io.metadata.definitions import stored_definitions
 from weave_airflow.airflow_io.metadata.runs import has_ended
-from weave_airflow.events import stored_events
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.schedule import EVENT_CONF_KEY
 from weave_airflow.model.snapshot import RECENT_RUNS

@@ -14,8 +14,6 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.instances import Instances, read_instances
 from weave_airflow.airflow_io.metadata.manual_changes import Halt, ManualChanges, ending_of, read_manual_changes
-from weave_airflow.measure.history import read_measurements
-from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.snapshot import LONG_DAYS, LONG_RUNS, RECENT_RUNS, Run
 
 
@@ -28,7 +26,7 @@ def has_ended() -> ColumnElement[bool]:
 
 def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict[str, tuple[Run, ...]]:
     """Each DAG's runs that had ended by `now`, newest first."""
-    window = _window(dag_ids, now)
+    window = run_window(dag_ids, now)
     rows = session.execute(select(window).order_by(window.c.end_date.desc(), window.c.id.desc())).all()
     if not rows:
         return {}
@@ -59,18 +57,17 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     ):
         halts[run].append(Halt(task_id, state == "failed", ended_at, changed_at))
 
-    measured = read_measurements(session, dag_ids, window)
     troubled = [row.id for row in rows if row.place <= RECENT_RUNS and (row.state == "failed" or halts[row.id])]
     instances = read_instances(session, select(window).where(window.c.place <= RECENT_RUNS).subquery(), troubled)
     runs: dict[str, list[Run]] = defaultdict(list)
     for row in rows:
         key = (row.dag_id, row.run_id)
-        its = (seconds[row.id], halts[row.id], changes.get(key), measured.get(key, {}), instances.get(row.id))
+        its = (seconds[row.id], halts[row.id], changes.get(key), instances.get(row.id))
         runs[row.dag_id].append(_run(row, *its))
     return {dag_id: tuple(found) for dag_id, found in runs.items()}
 
 
-def _window(dag_ids: Collection[str], now: datetime) -> Subquery:
+def run_window(dag_ids: Collection[str], now: datetime) -> Subquery:
     """Backfills are ranked apart, so that a large one does not push a DAG's baseline out."""
     backfill = case((DagRun.run_type == "backfill", 1), else_=0)
     place = func.row_number().over(
@@ -101,11 +98,8 @@ def _run(
     seconds: dict[str, float],
     halts: list[Halt],
     changes: ManualChanges | None,
-    measured: dict[str, Measurement],
     instances: Instances | None,
 ) -> Run:
-    for task_id in measured.keys() & seconds.keys():
-        seconds[task_id] = max(seconds[task_id] - measured[task_id].seconds, 0.0)
     closer = instances.closer if instances else None
     failed = {halt.task_id for halt in halts if halt.failed}
     return Run(
@@ -116,7 +110,7 @@ def _run(
         bool(row.backfill),
         seconds,
         tuple(sorted(failed - {closer} or failed)),
-        measured,
+        {},
         instances.by_task if instances else {},
         closer is not None,
     )

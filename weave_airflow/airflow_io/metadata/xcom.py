@@ -1,27 +1,55 @@
-"""Removes Weave's own XCom: the rows, and what a custom backend keeps for them elsewhere."""
+"""Reads and removes Weave's own XCom: the rows, and what a custom backend keeps for them elsewhere."""
 
 from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+from uuid import UUID
 
+from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
-from sqlalchemy import Select, and_, bindparam, delete, select
+from sqlalchemy import Select, and_, bindparam, delete, or_, select
 from sqlalchemy.orm import Session
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 
-def entries() -> Select[Any]:
+def _entries() -> Select[Any]:
     """Each XCom with the id of its task instance."""
     of_instance = and_(*(getattr(XComModel, name) == getattr(TaskInstance, name) for name in _INSTANCE))
     columns = (getattr(XComModel, name).label(name) for name in (*_INSTANCE, "key", "timestamp", "value"))
     return select(TaskInstance.id, *columns).select_from(XComModel).join(TaskInstance, of_instance)
+
+
+def left_by_successes(key: str, dag_ids: Collection[str]) -> Select[Any]:
+    """Selects them oldest first."""
+    theirs = (XComModel.key == key, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success")
+    return _entries().where(*theirs).order_by(XComModel.timestamp)
+
+
+def left_by_ended_runs(dag_id: str, prefixes: Collection[str]) -> Select[Any]:
+    ended = select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.end_date.is_not(None))
+    return _entries().where(or_(*map(XComModel.key.startswith, prefixes)), XComModel.dag_run_id.in_(ended))
+
+
+def is_held_by_running_task(session: Session, key: str, dag_id: str, instance_id: UUID) -> bool:
+    its = (TaskInstance.id == instance_id, TaskInstance.dag_id == dag_id, TaskInstance.state == "running")
+    return session.execute(_entries().where(*its, XComModel.key == key)).first() is not None
+
+
+def value_of(row: Any, validate: Callable[[Any], T]) -> T | None:
+    from airflow.sdk.execution_time.xcom import XCom
+
+    try:
+        return validate(XCom.deserialize_value(row))
+    except Exception:  # noqa: BLE001
+        return None  # a custom XCom backend may raise anything
 
 
 def remove(session: Session, rows: Sequence[Any]) -> None:

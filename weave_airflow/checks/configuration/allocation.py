@@ -1,21 +1,19 @@
+from weave_airflow.checks.configuration.results import verdict_on, what_is_missing
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
+from weave_airflow.model.analysis import SqlError
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import Problem, Unchecked, Verdict
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
     results = task.analysis.allocation
     if results is None:
         return Unchecked("its column mapping was not held against its tables", interrupted=True)
-    doubts = sorted((r for r in results if isinstance(r, Unverified)), key=lambda doubt: not doubt.interrupted)
-    problems = [_problem(result) for result in results if isinstance(result, SqlError)]
-    return verdict_of([*problems, *(Unchecked(doubt.reason, doubt.interrupted) for doubt in doubts[:1])])
+    return verdict_on(results, _problem)
 
 
-def _problem(fault: SqlError) -> Problem:
-    named = fault.name and fault.kind in (ErrorKind.COLUMN, ErrorKind.TABLE)
-    return Problem(fault.message, (fault.message,), {str(fault.kind): fault.name} if named else {})
+def _problem(error: SqlError) -> Problem:
+    return Problem(error.message, (error.message,), what_is_missing(error))
 
 
 RULE = TaskRule(

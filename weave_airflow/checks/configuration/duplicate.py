@@ -5,7 +5,7 @@ from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.tables import FileSearch
-from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import quoted
 
 
@@ -71,7 +71,7 @@ def _compare(first: Task, second: Task, copies: set[str], graph: Graph) -> Probl
         text = f'It triggers "{triggered[0]}" with the same conf as "{one}" does.'
     else:
         text = f'It does the same work as "{one}", and nothing changes their inputs in between.'
-    return Problem(text, ("task", one), {"same_as": one}, task_id=other)
+    return Problem(text, ("task", one), details={"same_as": one}, task_id=other)
 
 
 def _repeated_labels(dag: Dag) -> Iterator[Problem]:
@@ -80,14 +80,16 @@ def _repeated_labels(dag: Dag) -> Iterator[Problem]:
         original = first.setdefault((group.parent, group.label), group.group_id)
         if original != group.group_id:
             text = f'The task groups "{original}" and "{group.group_id}" stand side by side as "{group.label}".'
-            yield Problem(text, ("group", group.group_id, group.label), {"group": group.group_id, "same_as": original})
+            yield Problem(
+                text, ("group", group.group_id, group.label), details={"group": group.group_id, "same_as": original}
+            )
 
 
 def _repeated_id(dag: Dag, search: FileSearch) -> Iterator[Problem | Unchecked]:
     if files := search.confirmed.get(dag.dag_id):
         for file in files[1:]:
             text = f'Both "{files[0]}" and "{file}" define it, and Airflow keeps whichever it parsed last.'
-            yield Problem(text, ("file", files[0], file), {"file": file, "same_as": files[0]})
+            yield Problem(text, ("file", files[0], file), About(file=file), {"same_as": files[0]})
     elif files := search.suspected.get(dag.dag_id):
         yield Unchecked(f"{quoted(files)} all seem to define it, and one of them could not be imported to make sure")
     elif dag.bundle not in search.bundles:

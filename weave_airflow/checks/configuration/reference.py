@@ -23,7 +23,9 @@ def _follow(reference: Reference, index: Index) -> Iterator[Problem | Unchecked]
     target = index.dags.get(dag_id)
     if target is None and index.has_every_dag:
         verb = "triggers" if reference.triggers else "waits for"
-        yield Problem(f'It {verb} the DAG "{dag_id}", which does not exist.', (dag_id,), {"target_dag_id": dag_id})
+        yield Problem(
+            f'It {verb} the DAG "{dag_id}", which does not exist.', (dag_id,), details={"target_dag_id": dag_id}
+        )
     elif target is None:
         yield Unchecked(f'the DAG "{dag_id}" is not among those that Weave could read', interrupted=True)
     elif not target.live:
@@ -36,7 +38,7 @@ def _follow(reference: Reference, index: Index) -> Iterator[Problem | Unchecked]
                 yield _AT_RUN_TIME
             elif name not in known:
                 text = f'It waits for the {kind} "{name}" of the DAG "{dag_id}", which has no such {kind}.'
-                yield Problem(text, (dag_id, kind, name), {"target_dag_id": dag_id, "target": name})
+                yield Problem(text, (dag_id, kind, name), details={"target_dag_id": dag_id, "target": name})
 
 
 RULE = TaskRule(

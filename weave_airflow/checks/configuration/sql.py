@@ -1,37 +1,35 @@
+from dataclasses import replace
+
+from weave_airflow.checks.configuration.results import verdict_on, what_is_missing
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
+from weave_airflow.model.analysis import ErrorKind, SqlError
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import Problem, Unchecked, Verdict
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
     results = task.analysis.compiled
     if results is None:
         return Unchecked("its SQL was not put to a database", interrupted=True)
-    doubts = sorted((r for r in results if isinstance(r, Unverified)), key=lambda doubt: not doubt.interrupted)
-    problems = [_problem(result) for result in results if isinstance(result, SqlError)]
-    return verdict_of([*problems, *(Unchecked(doubt.reason, doubt.interrupted) for doubt in doubts[:1])])
+    return verdict_on(results, _problem)
 
 
-def _problem(fault: SqlError) -> Problem:
-    if fault.kind is ErrorKind.SOURCE:
-        text = fault.message
+def _problem(error: SqlError) -> Problem:
+    if error.kind is ErrorKind.SOURCE:
+        text = error.message
     else:
-        clause = f", in its {fault.clause} clause" if fault.clause else ""
-        text = f"Statement {fault.statement} ({fault.excerpt}) does not compile{clause}: {fault.message.rstrip('.')}."
-    evidence = {
-        "statement": fault.statement,
-        "sql": fault.excerpt,
-        "marked": list(fault.marked),
-        "error": fault.message,
-        "clause": fault.clause,
-        "column": fault.name if fault.kind is ErrorKind.COLUMN else None,
-        "table": fault.name if fault.kind is ErrorKind.TABLE else None,
-        "cause": f'the {fault.kind} "{fault.name}" is missing on "{fault.conn_id}"' if fault.name else None,
-        "file": fault.file,
-        "line": fault.line,
+        clause = f", in its {error.clause} clause" if error.clause else ""
+        text = f"Statement {error.statement} ({error.excerpt}) does not compile{clause}: {error.message.rstrip('.')}."
+    cause = f'the {error.kind} "{error.name}" is missing on "{error.conn_id}"' if error.name else None
+    about = replace(what_is_missing(error), cause=cause, file=error.file, line=error.line)
+    details = {
+        "statement": error.statement,
+        "sql": error.excerpt,
+        "marked": list(error.marked),
+        "error": error.message,
+        "clause": error.clause,
     }
-    return Problem(text, (fault.excerpt, fault.message), {key: value for key, value in evidence.items() if value})
+    return Problem(text, (error.excerpt, error.message), about, {key: value for key, value in details.items() if value})
 
 
 RULE = TaskRule(
@@ -45,5 +43,7 @@ RULE = TaskRule(
     "unchecked where the database cannot be asked, or its answer might not be the SQL's fault.",
     advice="Fix the statement, or bring back what it names.",
     applies=lambda task: task.definition.has_sql,
+    # A database names only the first error in a statement.
+    hidden_by=lambda other, task_id, column: other.rule == "config.sql" and other.task_id == task_id,
     judge=judge,
 )

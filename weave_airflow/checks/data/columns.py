@@ -14,12 +14,14 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     when = f"after the run that ended on {moment(table.latest.run.ended_at)}"
     for old in table.long[0].counts.columns:
         now = types.get(old.name)
-        evidence = {"column": old.name, "was": old.type, "now": now}
+        details = {"was": old.type, "now": now}
         if now is None:
-            yield table.problem(f'"{table.label}" had lost its column "{old.name}" {when}.', evidence)
+            yield table.problem(f'"{table.label}" had lost its column "{old.name}" {when}.', details, column=old.name)
         elif now != old.type:
             change = f"from {old.type or 'no type'} to {now or 'no type'}"
-            yield table.problem(f'"{old.name}" in "{table.label}" had changed {change} {when}.', evidence)
+            yield table.problem(
+                f'"{old.name}" in "{table.label}" had changed {change} {when}.', details, column=old.name
+            )
 
 
 RULE = TaskRule(
@@ -29,5 +31,6 @@ RULE = TaskRule(
     leaves_out="New columns, and their order. A renamed column is one that has gone.",
     advice="If the change was meant, check the tasks downstream that the finding lists.",
     applies=writes_data,
+    compares_with_last_run=True,
     judge=each_table(judge),
 )

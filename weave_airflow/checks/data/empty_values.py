@@ -4,6 +4,7 @@ from functools import cache, partial
 from weave_airflow.checks.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.finding import Finding
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import count, moment, quoted
 
@@ -41,9 +42,9 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
                 f'"{column.name}" was empty in {share:.0%} of the rows of "{table.label}" after the run that ended on '
                 f"{moment(run.ended_at)}, against about {expected.value:.0%} in {usual.size} earlier runs."
             )
-            evidence = {"column": column.name, "share": round(share, 4), "mean": round(usual.mean, 4)}
+            details = {"share": round(share, 4), "mean": round(usual.mean, 4)}
             drawn = chart(Point(run.due_at, share), recent, MIN_POINTS, share=0)
-            yield table.problem(text, evidence | {"runs": usual.size} | drawn, ordinary)
+            yield table.problem(text, details | {"runs": usual.size} | drawn, ordinary, column.name)
     if new:
         yield Unchecked(f'in "{table.label}", fewer than {MIN_BASELINE} earlier runs left rows with {quoted(new)}')
 
@@ -68,6 +69,11 @@ def _could_be_chance(nulls: int, rows: int, usual: float, runs: int, columns: in
     return bool(2 * tail > PREDICTION_P / columns)
 
 
+def _lost_column(other: Finding, task_id: str | None, column: str | None) -> str | None:
+    is_lost = other.rule == "data.columns" and other.details.get("now") is None
+    return "the column has gone" if is_lost and (other.task_id, other.about.column) == (task_id, column) else None
+
+
 RULE = TaskRule(
     id="data.empty_values",
     title="Empty values unlike earlier runs",
@@ -77,5 +83,6 @@ RULE = TaskRule(
     leaves_out="A baseline needs four earlier runs that left rows. An empty string and NaN are not empty values.",
     advice="Look for a renamed source field, or a join that stopped matching.",
     applies=writes_data,
+    ended_by=_lost_column,
     judge=each_table(judge),
 )

@@ -11,7 +11,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.measurement import Counts, TableState
 from weave_airflow.model.snapshot import LONG_DAYS, Context, Dag, Ending, Run, Task
-from weave_airflow.model.verdict import Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import count
 
 
@@ -38,14 +38,17 @@ class TableHistory:
             return None
         had = count(len(self.recent), "finished run") if self.recent else "no finished run"
         reason = f'"{self.label}" was counted in {had} before the last, and a baseline needs {MIN_BASELINE}'
-        return Unchecked(reason, evidence={"runs": len(self.recent)})
+        return Unchecked(reason, details={"runs": len(self.recent)})
 
-    def problem(self, text: str, evidence: Mapping[str, Any], ordinary: str | None = None) -> Problem:
+    def problem(
+        self, text: str, details: Mapping[str, Any], ordinary: str | None = None, column: str | None = None
+    ) -> Problem:
         state, run = self.latest.state, self.latest.run
         return Problem(
             f"{text} Confidence is low: {ordinary}." if ordinary else text,
-            (run.key, state.id, evidence.get("column", "")),
-            {"run_id": run.run_id, "table": state.label, "table_id": state.id, **evidence},
+            (run.key, state.id, column or ""),
+            About(run.run_id, table=state.label, table_id=state.id, column=column),
+            details,
             Confidence.LOW if ordinary else Confidence.HIGH,
         )
 

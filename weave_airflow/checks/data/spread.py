@@ -4,7 +4,7 @@ from weave_airflow.checks.baseline import PREDICTION_P
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.binning import FEWEST_VALUES
-from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, TOO_SLOW, Spread
+from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, NO_SKETCHES, TOO_SLOW, Spread
 from weave_airflow.model.shift import deciles, shift
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import moment, quoted
@@ -13,9 +13,12 @@ LARGE_SHIFT = 0.25
 
 
 def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
-    if not any(column.decimal for column in table.latest.counts.columns):
-        return
     after, before = table.latest.state.after, _before(table)
+    # Where Weave only counts, it does not know which columns are decimal.
+    if not any(column.decimal for column in table.latest.counts.columns) and not (
+        after and after.incomplete_reason == NO_SKETCHES
+    ):
+        return
     if incomplete := _incomplete(before, after, looked=table.latest.state.before is not None):
         yield Unchecked(f'"{table.label}" {incomplete}')
         return
@@ -40,7 +43,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
             )
             by_chance = moved.chance > PREDICTION_P / len(compared)
             ordinary = "with so few rows, chance could explain it" if by_chance else None
-            yield table.problem(text, {"column": column, "score": round(moved.score, 4), **drawn}, ordinary)
+            yield table.problem(text, {"score": round(moved.score, 4), **drawn}, ordinary, column)
 
 
 def _before(table: TableHistory) -> Spread | None:
@@ -76,5 +79,6 @@ RULE = TaskRule(
     "compare, or no longer keeps its earlier version.",
     advice="Look for a change of unit, currency or filter in the task's input.",
     applies=writes_data,
+    compares_with_last_run=True,
     judge=each_table(judge),
 )

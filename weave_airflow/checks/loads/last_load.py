@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from weave_airflow.loads.health import NO_ACCOUNT, NO_LOAD, latest, real_runs
 from weave_airflow.model.load import BROKEN, COMPLETED, LoadResult
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import moment
 
 
@@ -28,9 +28,11 @@ def each_result(
         said: list[Problem | Unchecked] = []
         for number, result in enumerate(turn.results):
             if problem := judge_result(result, task, f'Its load of "{result.target}" on {moment(turn.at)}'):
-                common = {"run_id": turn.run.run_id, "target": result.target, **asdict(result.change)}
+                common = {"target": result.target, **asdict(result.change)}
                 key = (turn.run.run_id, turn.at.isoformat(), str(number))
-                said.append(replace(problem, key=key, evidence={**common, **problem.evidence}))
+                said.append(
+                    replace(problem, key=key, about=About(turn.run.run_id), details={**common, **problem.details})
+                )
         if turn.lacks_an_account:
             said.append(Unchecked(NO_ACCOUNT))
         elif any(instance.load is None and instance.outcome in BROKEN for instance in turn.instances):

@@ -8,7 +8,7 @@ from weave_airflow.model.definition import TaskDefinition
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.load import BROKEN, COMPLETED, HELD_BACK
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import Clean, Problem, Unchecked, Verdict
+from weave_airflow.model.verdict import About, Clean, Problem, Unchecked, Verdict
 from weave_airflow.model.wording import moment, quoted
 
 _HEADINGS = {
@@ -51,7 +51,7 @@ def judge(dag: Dag, context: Context) -> Verdict:
     said = " ".join(f"{_HEADINGS[name]}: {quoted(tasks)}." for name, tasks in lists.items() if tasks)
     text = f"Its run that ended on {moment(run.ended_at)} was left half done. {said}"
     text += f" To finish it, clear {quoted(rerun)}{how}."
-    return Problem(text, (run.key,), {"run_id": run.run_id, **lists, "rerun": rerun})
+    return Problem(text, (run.key,), About(run.run_id), {**lists, "rerun": rerun})
 
 
 def _effect(task: Task | None, turn: Turn) -> str | None:

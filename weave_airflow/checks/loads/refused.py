@@ -13,12 +13,12 @@ def judge(result: LoadResult, task: Task, load: str) -> Problem | None:
     breaches = () if result.waived else result.breaches
     if not (breaches or result.conflicts):
         return None
-    evidence = {
+    details = {
         "breaches": [asdict(breach) for breach in breaches],
         "conflicts": list(result.conflicts),
         "waiver": waiver_for(task.task_id) if breaches else None,
     }
-    return Problem(f"{load} was refused, and changed nothing. {refusal(result, task.task_id)}", (), evidence)
+    return Problem(f"{load} was refused, and changed nothing. {refusal(result, task.task_id)}", (), details=details)
 
 
 RULE = TaskRule(

@@ -18,8 +18,8 @@ def judge(result: LoadResult, task: Task, load: str) -> Problem | None:
             else "It is not fault-tolerant, so it changed nothing."
         )
     text = f'{load} rejected {sentences.rejects(result)}. {then} The rejects are in "{result.rejects_in}".'
-    evidence = {"rejects": dict(result.rejects), "rejects_in": result.rejects_in, "published": result.applies}
-    return Problem(text, (), evidence)
+    details = {"rejects": dict(result.rejects), "rejects_in": result.rejects_in, "published": result.applies}
+    return Problem(text, (), details=details)
 
 
 RULE = TaskRule(

@@ -2,7 +2,7 @@ from weave_airflow.checks.loads.last_load import is_load
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.loads.health import State, health_of
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import Clean, Problem, Unchecked, Verdict
+from weave_airflow.model.verdict import About, Clean, Problem, Unchecked, Verdict
 
 
 def judge(task: Task, dag: Dag, context: Context) -> Verdict:
@@ -11,8 +11,8 @@ def judge(task: Task, dag: Dag, context: Context) -> Verdict:
         return Clean()
     if health.state is not State.STALE or health.turn is None:
         return Unchecked(health.why)
-    evidence = {"run_id": health.turn.run.run_id, "behind": list(health.behind)}
-    return Problem(f"Its target is stale: {health.why}.", (health.why,), evidence)
+    about, details = About(health.turn.run.run_id), {"behind": list(health.behind)}
+    return Problem(f"Its target is stale: {health.why}.", (health.why,), about, details)
 
 
 RULE = TaskRule(

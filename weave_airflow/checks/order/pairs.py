@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from weave_airflow.checks.order.ordering import Ordering, Pair
 from weave_airflow.model.snapshot import Dag
-from weave_airflow.model.verdict import Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 
 LEAVES_OUT = (
     "These are passed over, since no order is certain: a table that several tasks of the DAG write, or that another "
@@ -25,12 +25,8 @@ def verdict_on(dag: Dag, pairs: Sequence[Pair], order: Ordering, describe: Calla
         Problem(
             describe(pair) + " Weave saw this in the SQL that a hook sent in an earlier run." * pair.was_observed(dag),
             (pair.writer, pair.table.label),
-            {
-                "writer": pair.writer,
-                "reader": pair.reader,
-                "table": pair.table.label,
-                "ticked": ticks and not pair.unticked,
-            }
+            About(table=pair.table.label),
+            {"writer": pair.writer, "reader": pair.reader, "ticked": ticks and not pair.unticked}
             | ({"unticked": pair.unticked} if pair.unticked else {})
             | ({"read_as": pair.read_as.label} if pair.read_as.label != pair.table.label else {})
             | ({"observed": True} if pair.was_observed(dag) else {}),

@@ -3,7 +3,7 @@ from itertools import takewhile
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import RECENT_RUNS, Context, Dag, Ending
-from weave_airflow.model.verdict import Clean, Problem, Verdict
+from weave_airflow.model.verdict import About, Clean, Problem, Verdict
 from weave_airflow.model.wording import moment, quoted
 
 
@@ -29,13 +29,8 @@ def judge(dag: Dag, context: Context) -> Verdict:
             if cut_short
             else f" That makes {len(streak)} in a row, since {moment(first.ended_at)}."
         )
-    evidence = {
-        "run_id": latest.run_id,
-        "streak": len(streak),
-        "since": first.ended_at.isoformat(),
-        "failed_tasks": list(latest.failed_tasks),
-    }
-    return Problem(text, (latest.key,), evidence)
+    details = {"streak": len(streak), "since": first.ended_at.isoformat()}
+    return Problem(text, (latest.key,), About(latest.run_id, latest.failed_tasks), details)
 
 
 RULE = DagRule(
@@ -47,5 +42,6 @@ RULE = DagRule(
     leaves_out="A stopped run neither starts, lengthens nor ends a streak. The streak is counted within the recent "
     "runs only.",
     advice="Open the run and read the failed task's log. The finding clears when a later run succeeds.",
+    lists_downstream=True,
     judge=judge,
 )

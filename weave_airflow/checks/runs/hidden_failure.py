@@ -1,7 +1,7 @@
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import Context, Dag, Ending
-from weave_airflow.model.verdict import Clean, Problem, Several, Verdict
+from weave_airflow.model.verdict import About, Clean, Problem, Several, Verdict
 from weave_airflow.model.wording import moment
 
 
@@ -14,7 +14,7 @@ def judge(dag: Dag, context: Context) -> Verdict:
         return Clean()
     text = f"It failed in the run that ended on {moment(latest.ended_at)}, yet Airflow shows that run as a success."
     return Several(
-        tuple(Problem(text, (latest.key,), {"run_id": latest.run_id}, task_id=task) for task in latest.failed_tasks)
+        tuple(Problem(text, (latest.key,), About(latest.run_id), task_id=task) for task in latest.failed_tasks)
     )
 
 
@@ -26,5 +26,7 @@ RULE = DagRule(
     "its own finding.",
     leaves_out="A task that passed on a retry has not failed.",
     advice="Read the task's log. To have such a run fail, make the clean-up task a teardown.",
+    lists_downstream=True,
+    hidden_by=lambda other, task_id, column: other.rule == "runs.failed",
     judge=judge,
 )

@@ -6,7 +6,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE, Baseline, Point, chart, 
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run
-from weave_airflow.model.verdict import Clean, Confidence, Problem, Unchecked, Verdict
+from weave_airflow.model.verdict import About, Clean, Confidence, Problem, Unchecked, Verdict
 from weave_airflow.model.wording import count, duration, moment
 
 MIN_SECONDS = 1.0
@@ -28,7 +28,7 @@ def judge(dag: Dag, context: Context) -> Verdict:
     if len(previous) < MIN_BASELINE:
         had = count(len(previous), "finished run") if previous else "no finished run"
         return Unchecked(
-            f"it has had {had} before its last, and a baseline needs {MIN_BASELINE}", evidence={"runs": len(previous)}
+            f"it has had {had} before its last, and a baseline needs {MIN_BASELINE}", details={"runs": len(previous)}
         )
 
     usual = Baseline.of([run.seconds for run in previous])
@@ -66,8 +66,7 @@ def _slow(latest: Run, previous: Sequence[Run], usual: Baseline, ordinary: str |
     )
     if ordinary:
         text += f" Confidence is low: {ordinary}."
-    evidence = {
-        "run_id": latest.run_id,
+    details = {
         "seconds": round(latest.seconds, 3),
         "mean": round(usual.mean, 3),
         "deviation": round(usual.deviation, 3),
@@ -75,7 +74,7 @@ def _slow(latest: Run, previous: Sequence[Run], usual: Baseline, ordinary: str |
         "slowest_task": slowest,
         **chart(_point(latest), [_point(run) for run in previous], MIN_SECONDS),
     }
-    return Problem(text, (latest.key,), evidence, Confidence.LOW if ordinary else Confidence.HIGH)
+    return Problem(text, (latest.key,), About(latest.run_id), details, Confidence.LOW if ordinary else Confidence.HIGH)
 
 
 RULE = DagRule(

@@ -9,7 +9,7 @@ def judge(dag: Dag, context: Context) -> Verdict:
         Problem(
             f"Its {event.label} is not valid: {event.invalid}.",
             (event.name, event.schedule, event.invalid),
-            {"event": event.name or None, "schedule": event.schedule},
+            details={"event": event.name or None, "schedule": event.schedule},
         )
         if event.invalid
         else Unchecked(str(event.incomplete_reason))

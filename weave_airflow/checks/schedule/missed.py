@@ -5,7 +5,7 @@ from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.schedule.events import each_live_event, has_events
 from weave_airflow.model.schedule import GRACE, MOST_FIRES, Event
 from weave_airflow.model.snapshot import Context, Dag
-from weave_airflow.model.verdict import Problem
+from weave_airflow.model.verdict import About, Problem
 from weave_airflow.model.wording import count, moment
 
 _WHY = {
@@ -32,12 +32,11 @@ def judge(event: Event, dag: Dag, context: Context) -> Iterator[Problem]:
         f"Its {event.label} has come due {'at least ' * at_least}{count(len(missed), 'time')} without starting a run "
         f"{since}. The first was due on {moment(missed[0])}. {_WHY.get(why or '', '')}"
     )
-    evidence = {"event": event.name or None, "missed": len(missed), "at_least": at_least, "why": why}
-    evidence["first_due"] = missed[0].isoformat()
-    if why == "scheduler_down":
-        evidence["cause"] = "Airflow's scheduler was down"
+    details = {"event": event.name or None, "missed": len(missed), "at_least": at_least, "why": why}
+    details["first_due"] = missed[0].isoformat()
+    about = About(cause="Airflow's scheduler was down" if why == "scheduler_down" else None)
     # The reason is no part of its id, since it is lost whenever the cluster cannot be read.
-    yield Problem(text.rstrip(), (event.name, anchor), evidence)
+    yield Problem(text.rstrip(), (event.name, anchor), about, details)
 
 
 def _missed(event: Event, now: datetime) -> list[datetime]:
@@ -78,5 +77,6 @@ RULE = DagRule(
     "that no clock drives: `@once`, `@continuous` and assets. Fires are counted up to 500.",
     advice="Start the scheduler, or look at the CronJob and its last job's log.",
     applies=has_events,
+    silent_when_paused=True,
     judge=each_live_event(judge),
 )

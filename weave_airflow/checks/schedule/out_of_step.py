@@ -16,8 +16,8 @@ def judge(dag: Dag, context: Context) -> Verdict:
             said.append(Unchecked(namespace.incomplete_reason, interrupted=True))
             continue
         for kind, text in _differences(event, namespace.jobs.get(event.job), context.now):
-            key, evidence = (event.name, text), {"event": event.name, "job": event.job, "difference": kind}
-            said.append(Problem(f'Its event "{event.name}" {text}.', key, evidence))
+            key, details = (event.name, text), {"event": event.name, "job": event.job, "difference": kind}
+            said.append(Problem(f'Its event "{event.name}" {text}.', key, details=details))
     return verdict_of(said)
 
 

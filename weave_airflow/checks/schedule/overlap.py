@@ -17,7 +17,7 @@ def judge(event: Event, dag: Dag, context: Context) -> Iterator[Problem]:
             f"Its {event.label} came due {count(len(lost), 'time')} while the DAG was still running, most recently on "
             f"{moment(lost[-1])}, and no run started then.",
             (event.name, event.saved_at.isoformat()),
-            {"event": event.name or None, "fires": len(lost), "last_due": lost[-1].isoformat()},
+            details={"event": event.name or None, "fires": len(lost), "last_due": lost[-1].isoformat()},
         )
 
 
@@ -30,5 +30,6 @@ RULE = DagRule(
     leaves_out="A fire whose run started late.",
     advice="Make the runs shorter or the schedule looser, or allow more active runs.",
     applies=has_events,
+    silent_when_paused=True,
     judge=each_live_event(judge),
 )

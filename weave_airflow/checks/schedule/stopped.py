@@ -14,9 +14,9 @@ def judge(dag: Dag, context: Context) -> Verdict:
         text = (
             f"Airflow paused it on {moment(paused_at)} after repeated failures. It will not run until it is unpaused."
         )
-        return Problem(text, ("paused", paused_at.isoformat()), {"why": "paused_by_airflow"})
+        return Problem(text, ("paused", paused_at.isoformat()), details={"why": "paused_by_airflow"})
     text = "It is no longer parsed and will not run, though it is not paused and its file has no import error."
-    return Problem(text, ("stale",), {"why": "not_parsed"})
+    return Problem(text, ("stale",), details={"why": "not_parsed"})
 
 
 RULE = DagRule(
@@ -27,5 +27,7 @@ RULE = DagRule(
     leaves_out="A DAG that a person paused.",
     advice="Fix the failure and unpause it, or bring its file back. If it was meant to go, pause it or delete it.",
     applies=applies,
+    only_when_broken=True,
+    silent_when_paused=True,
     judge=judge,
 )

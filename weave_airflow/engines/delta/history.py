@@ -10,19 +10,17 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError, TableNotFoundError
 
-from weave_airflow.engines.delta.profiler import location_of, mark_of
-from weave_airflow.engines.versions import Column, Version, VersionGoneError, type_name
-from weave_airflow.model.lakehouse import DeltaAddress
+from weave_airflow.engines.delta.profiler import id_of_version
+from weave_airflow.engines.versions import Version, VersionColumn, VersionGoneError, type_name
 
 # The library has no error class for either.
 _NO_FILE = re.compile(r"Object at location .* not found|No such file", re.DOTALL)
 _NO_LOG = re.compile(r"No files in log segment|Invalid table version|contiguous|not the same as the specified end")
 
 
-def open_delta(address: DeltaAddress) -> DeltaHistory | None:
-    location = location_of(address)
+def open_history(location: str) -> DeltaHistory | None:
     try:
-        return None if location is None else DeltaHistory(location)
+        return DeltaHistory(location)
     except TableNotFoundError:
         return None
 
@@ -32,19 +30,19 @@ class DeltaHistory:
         self._location = location
         self._table = DeltaTable(location)
 
-    def mark(self) -> str:
-        return mark_of(self._table.version(), self._table.metadata().id)
+    def version_id(self) -> str:
+        return id_of_version(self._table.version(), self._table.metadata().id)
 
     def latest(self) -> Version:
         return _version(self._table)
 
-    def back_from(self, mark: str) -> Iterator[Version]:
-        start = int(mark.partition("@")[0])
+    def back_from(self, version_id: str) -> Iterator[Version]:
+        start = int(version_id.partition("@")[0])
         if start > self._table.version():
             raise VersionGoneError
         for number in range(start, -1, -1):
             table = self._at(number)
-            if number == start and mark_of(number, table.metadata().id) != mark:
+            if number == start and id_of_version(number, table.metadata().id) != version_id:
                 raise VersionGoneError
             yield _version(table)
 
@@ -68,7 +66,7 @@ def _version(table: DeltaTable) -> Version:
             raise
 
     fields = json.loads(table.schema().to_json())["fields"]
-    columns = tuple(Column(field["name"], type_name(field["type"])) for field in fields)
+    columns = tuple(VersionColumn(field["name"], type_name(field["type"])) for field in fields)
     files = pa.table(table.get_add_actions(flatten=False))
     records = files["num_records"]
     stored = int(records.drop_null().to_numpy().sum())

@@ -1,67 +1,55 @@
-"""A Delta Lake table's latest version, asked in a process of its own.
-
-Once a process has used deltalake, every process forked from it panics on doing so. Asking in the task's process,
-before the task, would break a task that uses multiprocessing.
-"""
+"""Measures a Delta Lake table. It loads deltalake only once the task has run."""
 
 from __future__ import annotations
 
-import importlib.util
-import json
-import subprocess
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+from weave_airflow.engines.delta import address_of
 from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
-from weave_airflow.model.lakehouse import DeltaAddress
-from weave_airflow.warehouse.lakehouse.reasons import needs_extra, unreadable
+from weave_airflow.engines.versions import History, VersionedProfiler
+from weave_airflow.isolation import in_process
 
-_ASK = """
-import json, sys
-location, sys.path[:] = json.load(sys.stdin)
-try:
+
+class DeltaProfiler(VersionedProfiler):
+    def history(self) -> History | None:
+        from weave_airflow.engines.delta.history import open_history
+
+        return open_history(location) if (location := self._location()) else None
+
+    def version_id(self, budget: Budget) -> str | None:
+        """Every process forked from one that has used deltalake panics on using it, and a task may fork."""
+        if (location := self._location()) is None:
+            return None
+        answers, status = in_process(latest_version, location, budget.left())
+        version_id, error = answers[0] if answers else (None, f"status {status}")
+        if error:
+            raise UnmeasuredError(OUT_OF_TIME if status is None else f"could not be read ({error})")
+        return version_id
+
+    def _location(self) -> str | None:
+        """None for a local folder with no log."""
+        address = address_of(self.uri)
+        if address is None or not (address.store or Path(address.path, "_delta_log").is_dir()):
+            return None
+        return (address.store or "file://") + quote(address.path)
+
+
+def latest_version(location: str) -> Iterator[tuple[str | None, str | None]]:
+    """Yields the version's id, or the kind of error."""
     from deltalake import DeltaTable
-    table = DeltaTable(location)
-    print(json.dumps({"version": table.version(), "id": table.metadata().id}))
-except BaseException as error:
-    print(json.dumps({"error": type(error).__name__}))
-"""
+    from deltalake.exceptions import TableNotFoundError
+
+    try:
+        table = DeltaTable(location)
+        yield id_of_version(table.version(), table.metadata().id), None
+    except TableNotFoundError:
+        yield None, None
+    except Exception as error:  # noqa: BLE001
+        yield None, type(error).__name__
 
 
-def mark_of(version: int, table_id: object) -> str:
+def id_of_version(version: int, table_id: object) -> str:
     """A table that is made again starts from version 0, under a new id."""
     return f"{version}@{table_id}"
-
-
-def location_of(address: DeltaAddress) -> str | None:
-    """None for a local folder with no log."""
-    if not address.store and not Path(address.path, "_delta_log").is_dir():
-        return None
-    return (address.store or "file://") + quote(address.path)
-
-
-def delta_mark(address: DeltaAddress, budget: Budget) -> str | None:
-    if not all(map(importlib.util.find_spec, ("deltalake", "pyarrow"))):
-        raise UnmeasuredError(needs_extra("delta"))
-    location = location_of(address)
-    if location is None:
-        return None
-    question = json.dumps([location, [str(folder) for folder in sys.path]])
-    try:
-        asked = subprocess.run(
-            [sys.executable, "-P", "-c", _ASK],
-            input=question,
-            capture_output=True,
-            text=True,
-            timeout=budget.left(),
-            check=True,
-        )
-    except subprocess.TimeoutExpired:
-        raise UnmeasuredError(OUT_OF_TIME) from None
-    answer = json.loads(asked.stdout.splitlines()[-1])
-    if "error" not in answer:
-        return mark_of(answer["version"], answer["id"])
-    if answer["error"] == "TableNotFoundError":
-        return None
-    raise UnmeasuredError(unreadable(answer["error"]))

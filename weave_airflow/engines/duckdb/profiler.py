@@ -10,13 +10,13 @@ from typing import Any
 
 import duckdb
 from airflow.providers.duckdb.hooks.duckdb import DuckDBHook
-from airflow.sdk import Connection
 
-from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
-from weave_airflow.engines.pushdown import PushdownProfiler
+from weave_airflow.engines.duckdb import ENGINE
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.profiling import LOCKED, NOT_A_TABLE, OUT_OF_TIME, Budget, Profiler, UnmeasuredError
+from weave_airflow.engines.pushdown import Field, PushdownProfiler, TableSchema
 from weave_airflow.model.binning import Quantiles, grid
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.engine import LOCKED, NOT_A_TABLE, Field, TableSchema, quoted
 
 _DECIMAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\(\d+,[1-9]\d*\)")
 _NAMED = (
@@ -32,19 +32,19 @@ FROM (SELECT k, list_sort(list(v)) AS sorted FROM ({sample}) UNPIVOT (v FOR k IN
 """
 
 
-def duckdb_gauge(connection: Connection, database: str | None, *, named: bool) -> PushdownProfiler:
-    hook = DuckDBHook(duckdb_conn_id=connection.conn_id, database=database)
-    hook.airflow_connection = connection
+def open_profiler(address: Address) -> Profiler:
+    hook = DuckDBHook(duckdb_conn_id=address.connection.conn_id, database=address.database)
+    hook.airflow_connection = address.connection
     place = hook.get_database()
     if place.startswith(":memory:"):
         raise UnmeasuredError("is in a database that lives in the task's memory")
     hosted = place.startswith(("md:", "motherduck:"))
-    if hosted and not named:
+    if hosted and not address.is_named:
         raise UnmeasuredError("is on MotherDuck, and [weave] connections does not name its connection")
-    return PushdownProfiler(lambda: DuckDbEngine(hook) if hosted or Path(place).expanduser().exists() else None)
+    return PushdownProfiler(lambda: DuckDbReader(hook) if hosted or Path(place).expanduser().exists() else None)
 
 
-class DuckDbEngine:
+class DuckDbReader:
     cells_per_second = 2e10
 
     def __init__(self, hook: DuckDBHook) -> None:
@@ -103,8 +103,10 @@ class DuckDbEngine:
     ) -> TableSchema:
         query = "SELECT column_name, data_type FROM duckdb_columns() WHERE database_name = $1 AND table_oid = $2"
         columns = self.rows(f"{query} ORDER BY column_index", budget, catalog, oid)
-        fields = tuple(Field(name, quoted(name), kind, bool(_DECIMAL.fullmatch(kind))) for name, kind in columns)
-        return TableSchema(quoted(catalog, schema, table.name), fields, rows or 0)
+        fields = tuple(
+            Field(name, ENGINE.dialect.quote(name), kind, bool(_DECIMAL.fullmatch(kind))) for name, kind in columns
+        )
+        return TableSchema(ENGINE.dialect.quote(catalog, schema, table.name), fields, rows or 0)
 
     def _interrupt(self, finished: threading.Event, seconds: float) -> None:
         """Again and again, since one that comes before the query has started is forgotten."""

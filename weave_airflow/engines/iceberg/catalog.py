@@ -9,8 +9,8 @@ from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.utils.config import Config
 from sqlalchemy import inspect, make_url
 
+from weave_airflow.engines.iceberg import IcebergAddress
 from weave_airflow.engines.profiling import UnmeasuredError
-from weave_airflow.model.lakehouse import IcebergAddress
 
 if TYPE_CHECKING:
     from pyiceberg.table import Table

@@ -8,33 +8,35 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from weave_airflow.engines.iceberg import address_of
 from weave_airflow.engines.iceberg.catalog import find_table
-from weave_airflow.engines.versions import Column, Version, VersionGoneError, type_name
-from weave_airflow.model.lakehouse import IcebergAddress
+from weave_airflow.engines.versions import Version, VersionColumn, VersionedProfiler, VersionGoneError, type_name
 
 if TYPE_CHECKING:
     from pyiceberg.table import DataScan, FileScanTask, Table
     from pyiceberg.table.snapshots import Snapshot
 
 
-def open_iceberg(address: IcebergAddress) -> IcebergHistory | None:
-    table = find_table(address)
-    return None if table is None else IcebergHistory(table)
+class IcebergProfiler(VersionedProfiler):
+    def history(self) -> IcebergHistory | None:
+        address = address_of(self.uri)
+        table = find_table(address) if address else None
+        return None if table is None else IcebergHistory(table)
 
 
 class IcebergHistory:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def mark(self) -> str | None:
+    def version_id(self) -> str | None:
         snapshot = self._table.current_snapshot()
         return None if snapshot is None else str(snapshot.snapshot_id)
 
     def latest(self) -> Version:
         return _version(self._table.scan())
 
-    def back_from(self, mark: str) -> Iterator[Version]:
-        snapshot = self._table.snapshot_by_id(int(mark))
+    def back_from(self, version_id: str) -> Iterator[Version]:
+        snapshot = self._table.snapshot_by_id(int(version_id))
         while snapshot is not None:
             yield _version(self._table.scan(snapshot_id=snapshot.snapshot_id))
             if snapshot.parent_snapshot_id is None:
@@ -53,7 +55,9 @@ def _is_first(orphan: Snapshot) -> bool:
 
 def _version(scan: DataScan) -> Version:
     fields = scan.projection().fields
-    columns = tuple(Column(field.name, type_name(json.loads(field.model_dump_json())["type"])) for field in fields)
+    columns = tuple(
+        VersionColumn(field.name, type_name(json.loads(field.model_dump_json())["type"])) for field in fields
+    )
     try:
         tasks = list(scan.plan_files())
     except FileNotFoundError as error:

@@ -1,1 +1,43 @@
-"""mysql"""
+"""MySQL and MariaDB."""
+
+from __future__ import annotations
+
+import re
+
+from weave_airflow.engines.interface import CatalogueQueries, Engine
+from weave_airflow.sql.dialect import COMMENT, ESCAPED, Dialect
+from weave_airflow.sql.names import Database
+
+_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
+_STRINGS = re.compile(rf"{COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL)
+# A view's text is shown to a login that has SHOW VIEW.
+_VIEWS = """SELECT table_schema, table_name, view_definition FROM information_schema.views
+    WHERE table_schema NOT IN ('sys', 'mysql')"""
+
+
+class _MySql(Engine):
+    def locate_undefined(self, conn_id: str | None, name: str | None) -> Database:
+        return Database(f"connection:{conn_id}", self.dialect, "", (name,) if name else (), path_assumed=not name)
+
+
+ENGINE = _MySql(
+    Dialect(
+        "mysql",
+        "MySQL",
+        _STRINGS,
+        wide_names=False,
+        rename_moves=True,
+        bare_functions=("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"),
+        values_see_columns=True,
+        merges_columns=True,
+        refuses_byte_order_mark=True,
+    ),
+    aliases=("mariadb",),
+    port=3306,
+    asset_parts=2,
+    needs=("mysql",),
+    compile=f"{__name__}.compiler:MySqlCompiler",
+    describe=CatalogueQueries(views=_VIEWS),
+    measure=f"{__name__}.profiler:open_profiler",
+    may_bill=False,
+)

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import mysql.connector
-from airflow.sdk import Connection
 from mysql.connector.constants import DEFAULT_CONFIGURATION, ClientFlag
 
 from weave_airflow.engines.compiling import (
@@ -19,9 +18,10 @@ from weave_airflow.engines.compiling import (
     Refusal,
     UnavailableError,
 )
+from weave_airflow.engines.interface import Address
 from weave_airflow.model.analysis import ErrorKind
-from weave_airflow.model.tables import Database
-from weave_airflow.sql.probes import Column
+from weave_airflow.model.tables import Column
+from weave_airflow.sql.names import Database
 
 _KINDS = {
     1064: ErrorKind.SYNTAX,
@@ -62,8 +62,9 @@ def _security(extra: dict[str, Any]) -> tuple[bool, dict[str, Any]]:
     return mode not in _TLS_MODES[:2], options | {"ssl_disabled": mode == "DISABLED"}
 
 
-class MySql:
-    def __init__(self, connection: Connection, database: str | None) -> None:
+class MySqlCompiler:
+    def __init__(self, address: Address) -> None:
+        connection, database = address.connection, address.database
         needs_tls, options = _security(connection.extra_dejson)
         self._schema = database or connection.schema or None
         try:

@@ -10,11 +10,22 @@ from typing import Any
 
 import mysql.connector
 
-from weave_airflow.engines.mysql.compiler import MySql
-from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.mysql import ENGINE
+from weave_airflow.engines.mysql.compiler import MySqlCompiler
+from weave_airflow.engines.profiling import (
+    DENIED,
+    LOCKED,
+    MISSING,
+    NOT_A_TABLE,
+    OUT_OF_TIME,
+    Budget,
+    Profiler,
+    UnmeasuredError,
+)
+from weave_airflow.engines.pushdown import Field, PushdownProfiler, TableSchema
 from weave_airflow.model.binning import Quantiles, grid, ranks
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.engine import DENIED, LOCKED, MISSING, NOT_A_TABLE, Field, TableSchema, quoted
 
 _REASONS = {
     1205: LOCKED,
@@ -38,11 +49,15 @@ WHERE INTERVAL((r + 1e-3) / n, {fractions}) > INTERVAL((r - 1 - 1e-3) / n, {frac
 """
 
 
-class MySqlEngine(MySql):
+def open_profiler(address: Address) -> Profiler:
+    return PushdownProfiler(lambda: MySqlReader(address))
+
+
+class MySqlReader(MySqlCompiler):
     cells_per_second = 2e8
 
     def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
-        name = quoted(table.schema, table.name, mark="`")
+        name = ENGINE.dialect.quote(table.schema, table.name)
         try:
             columns = [(_text(row[0]), _text(row[1])) for row in self.rows(f"SHOW COLUMNS FROM {name}", budget)]
         except UnmeasuredError as error:
@@ -55,7 +70,9 @@ class MySqlEngine(MySql):
         found = self.rows(query, budget, table.schema or self._schema or "", table.name)
         if found and "VIEW" in _text(found[0][0]):
             raise UnmeasuredError(NOT_A_TABLE)
-        fields = (Field(column, quoted(column, mark="`"), kind, bool(_DECIMAL.match(kind))) for column, kind in columns)
+        fields = (
+            Field(column, ENGINE.dialect.quote(column), kind, bool(_DECIMAL.match(kind))) for column, kind in columns
+        )
         return TableSchema(name, tuple(fields), float(found[0][1] or 0) if found else 0)
 
     def quantiles(

@@ -10,32 +10,42 @@ from typing import Any, TypeVar
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from sqlglot import exp
 
-from weave_airflow.engines.profiling import Budget, UnmeasuredError
-from weave_airflow.model.measurement import Counts, Spread
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.other import UNKNOWN
+from weave_airflow.engines.profiling import MISSING, Before, Budget, Profile, Profiler, UnmeasuredError, reasons_only
+from weave_airflow.engines.pushdown import Field, count
+from weave_airflow.engines.registry import engine_named
+from weave_airflow.model.measurement import NO_SKETCHES, Counts, Spread
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.counting import count
-from weave_airflow.warehouse.gauges.engine import MISSING, Field, reasons_only
+from weave_airflow.sql.dialect import Dialect
 
 T = TypeVar("T")
 
-NO_SKETCHES = "is on an engine where Weave only counts"
+
+def open_profiler(address: Address) -> Profiler:
+    connection = address.connection
+    hook: Any = None
+    with suppress(Exception):  # its provider is not installed
+        hook = connection.get_hook()
+    if not isinstance(hook, DbApiHook):
+        raise UnmeasuredError(f'is on a "{connection.conn_type}" connection, which has no SQL hook here')
+    if address.database:
+        hook.schema = address.database  # as SQL operators pass it on
+    return PortableProfiler(hook, (engine_named(connection.conn_type) or UNKNOWN).dialect)
 
 
 class PortableProfiler:
-    def __init__(self, hook: DbApiHook, dialect: str | None) -> None:
+    def __init__(self, hook: DbApiHook, dialect: Dialect) -> None:
         self._hook = hook
         self._dialect = dialect
 
-    def before(self, table: Table, budget: Budget) -> Spread:
+    def before(self, table: Table, budget: Budget) -> Before:
         rows = self._ask(budget, lambda session: session.rows(table))
-        return Spread(rows, incomplete_reason=NO_SKETCHES if rows else None)
+        return Before(Spread(rows, incomplete_reason=NO_SKETCHES if rows else None))
 
-    def after(self, table: Table, budget: Budget) -> tuple[Counts, Spread]:
+    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
         counts = self._ask(budget, lambda session: session.counts(table))
-        return counts, Spread(counts.rows, incomplete_reason=NO_SKETCHES)
-
-    def close(self) -> None:
-        pass
+        return Profile(counts, Spread(counts.rows, incomplete_reason=NO_SKETCHES), before.spread if before else None)
 
     def _ask(self, budget: Budget, question: Callable[[_Session], T]) -> T:
         budget.left()
@@ -53,7 +63,7 @@ class PortableProfiler:
 
 
 class _Session:
-    def __init__(self, connection: Any, dialect: str | None, budget: Budget) -> None:
+    def __init__(self, connection: Any, dialect: Dialect, budget: Budget) -> None:
         self._connection = connection
         self._dialect = dialect
         self._budget = budget
@@ -91,15 +101,17 @@ class _Session:
             if self._is_missing(table):
                 return None
             raise
-        return [Field(column[0], self._quoted(column[0]), _type(column), decimal=False) for column in columns]
+        return [Field(column[0], self._dialect.quote(column[0]), _type(column), decimal=False) for column in columns]
 
     def _is_missing(self, table: Table) -> bool:
         """Drivers share no error for it, so the standard catalogue is asked, where there is one."""
         with suppress(Exception):
             self._connection.rollback()
         names = {"table_schema": table.schema, "table_name": table.name}
-        tests = [f"{key} = {exp.Literal.string(name).sql(self._dialect)}" for key, name in names.items() if name]
-        catalog = f"{self._quoted(table.catalog)}." if table.catalog else ""
+        tests = [
+            f"{key} = {exp.Literal.string(name).sql(self._dialect.grammar)}" for key, name in names.items() if name
+        ]
+        catalog = f"{self._dialect.quote(table.catalog)}." if table.catalog else ""
         with suppress(Exception):
             return not self._run(f"SELECT 1 FROM {catalog}information_schema.tables WHERE {' AND '.join(tests)}")
         return False
@@ -118,10 +130,7 @@ class _Session:
             self._running = None
 
     def _name(self, table: Table) -> str:
-        return ".".join(self._quoted(part) for part in (table.catalog, table.schema, table.name) if part)
-
-    def _quoted(self, name: str) -> str:
-        return exp.to_identifier(name, quoted=True).sql(self._dialect)
+        return self._dialect.quote(table.catalog, table.schema, table.name)
 
 
 def _type(column: Any) -> str:

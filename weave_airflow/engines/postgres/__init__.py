@@ -1,1 +1,47 @@
-"""postgres"""
+"""PostgreSQL."""
+
+from __future__ import annotations
+
+from weave_airflow.engines.interface import CatalogueQueries, Engine
+from weave_airflow.engines.postgres import sending
+from weave_airflow.sql.dialect import STANDARD_STRINGS, Dialect
+
+_BENEATH = """SELECT an.nspname, a.relname, bn.nspname, b.relname FROM (
+        SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid
+        WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass AND ev_class >= 16384
+        UNION SELECT inhparent, inhrelid FROM pg_inherits
+    ) pair (above, below)
+    JOIN pg_class a ON a.oid = above JOIN pg_namespace an ON an.oid = a.relnamespace
+    JOIN pg_class b ON b.oid = below JOIN pg_namespace bn ON bn.oid = b.relnamespace
+    WHERE above != below AND a.relkind IN ('v', 'p', 'r', 'f') AND b.relkind != 'S'"""
+
+
+class _Postgres(Engine):
+    refused_by_driver = staticmethod(sending.refused_by_driver)
+    refused_together = staticmethod(sending.refused_in_transaction)
+
+
+ENGINE = _Postgres(
+    Dialect(
+        "postgres",
+        "PostgreSQL",
+        STANDARD_STRINGS,
+        most_name_bytes=63,
+        temporary_schema="pg_temp",
+        exact_names=True,
+        wide_names=False,
+        has_upkeep=True,
+        refuses_byte_order_mark=True,
+        strict_types=True,
+    ),
+    aliases=("postgresql",),
+    port=5432,
+    default_schema="public",
+    asset_parts=3,
+    needs=("psycopg", "airflow.providers.postgres"),
+    compile=f"{__name__}.compiler:PostgresCompiler",
+    describe=CatalogueQueries(schemas="SELECT nspname FROM pg_namespace", beneath=_BENEATH),
+    measure=f"{__name__}.profiler:open_profiler",
+    write=f"{__name__}.writer:PostgresWriter",
+    may_bill=False,
+)

@@ -14,7 +14,7 @@ from typing import Any
 import psycopg
 from airflow.providers.postgres.hooks.postgres import PostgresHook
 from airflow.sdk import Connection
-from psycopg import pq, sql
+from psycopg import pq
 
 from weave_airflow.engines.compiling import (
     CONNECT_SECONDS,
@@ -24,10 +24,13 @@ from weave_airflow.engines.compiling import (
     Refusal,
     UnavailableError,
 )
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.postgres import ENGINE
 from weave_airflow.model.analysis import ErrorKind
-from weave_airflow.model.tables import Database
+from weave_airflow.model.tables import Column
 from weave_airflow.sql.commands import parse_search_path
-from weave_airflow.sql.probes import Column
+from weave_airflow.sql.identifiers import folded
+from weave_airflow.sql.names import Database
 
 _KINDS = {
     "42601": ErrorKind.SYNTAX,
@@ -51,8 +54,9 @@ _PART = r'"(?:[^"]|"")+"|[\w$]+'
 _DOTTED = re.compile(rf"'?(?:(?:{_PART})\s*\.\s*)*({_PART})")
 
 
-class Postgres:
-    def __init__(self, connection: Connection, database: str | None) -> None:
+class PostgresCompiler:
+    def __init__(self, address: Address) -> None:
+        connection, database = address.connection, address.database
         own = copy.copy(connection)
         own.extra = json.dumps(
             connection.extra_dejson | {"connect_timeout": CONNECT_SECONDS, "client_encoding": "UTF8"}
@@ -116,7 +120,7 @@ class Postgres:
         begin = f"BEGIN READ ONLY; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"
         begin += f"; SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'"
         if search_path:
-            begin += "; SET LOCAL search_path = " + ", ".join(sql.Identifier(s).as_string() for s in search_path)
+            begin += "; SET LOCAL search_path = " + ", ".join(map(ENGINE.dialect.quote, search_path))
         try:
             self._row(begin)
             try:
@@ -149,7 +153,9 @@ class Postgres:
             # The quotation of what never closes would run to the end of the statement.
             message = message.replace(rest, "…").removesuffix(' at or near "…"')
         name = _missing(rest, message) if kind in (ErrorKind.COLUMN, ErrorKind.TABLE) else None
-        return Refusal(kind, message, name, at, wants_key=code == "42803")
+        is_sequence = kind is ErrorKind.TABLE and re.search(r"_seq\d*$", name or "")
+        excuse = "that may be the sequence of a column that a task creates" if is_sequence else None
+        return Refusal(kind, message, name, at, code == "42803", excuse)
 
     def _row(self, command: str) -> list[str]:
         self._wire.send_query(command.encode())
@@ -182,5 +188,5 @@ def _missing(rest: str, message: str) -> str | None:
     """The last part of the name at which the server points, if that is the one that it speaks of."""
     if not (found := _DOTTED.match(rest)):
         return None
-    name = found[1][1:-1].replace('""', '"') if found[1].startswith('"') else found[1].encode().lower().decode()
+    name = found[1][1:-1].replace('""', '"') if found[1].startswith('"') else folded(found[1])
     return name if re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", message) else None

@@ -11,11 +11,22 @@ import psycopg
 from psycopg import pq, sql
 
 from weave_airflow.engines.compiling import LOCK_SECONDS
-from weave_airflow.engines.postgres.compiler import Postgres
-from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
+from weave_airflow.engines.interface import Address
+from weave_airflow.engines.postgres import ENGINE
+from weave_airflow.engines.postgres.compiler import PostgresCompiler
+from weave_airflow.engines.profiling import (
+    DENIED,
+    FINITE,
+    LOCKED,
+    NOT_A_TABLE,
+    OUT_OF_TIME,
+    Budget,
+    Profiler,
+    UnmeasuredError,
+)
+from weave_airflow.engines.pushdown import Field, PushdownProfiler, TableSchema
 from weave_airflow.model.binning import Quantiles, grid
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.engine import DENIED, FINITE, LOCKED, NOT_A_TABLE, Field, TableSchema, quoted
 
 _REASONS = {"55P03": LOCKED, "57014": OUT_OF_TIME, "42501": DENIED}
 _WORKERS = "max_parallel_workers_per_gather"
@@ -62,13 +73,17 @@ GROUP BY attnum, 1, 2 ORDER BY attnum
 _FILLED = "count(*) - count(*) FILTER (WHERE {} IS NOT DISTINCT FROM NULL)"
 
 
-class PostgresEngine(Postgres):
+def open_profiler(address: Address) -> Profiler:
+    return PushdownProfiler(lambda: PostgresReader(address))
+
+
+class PostgresReader(PostgresCompiler):
     cells_per_second = 1e9
     _deadline = 0.0
     _settings = _SETTINGS
 
     def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
-        name = quoted(table.schema, table.name)
+        name = ENGINE.dialect.quote(table.schema, table.name)
         query = f"SELECT to_regclass({sql.Literal(name).as_string()})::oid, current_database()"
         [(number, catalog)] = self.rows(query, budget)
         if table.catalog not in ("", catalog):
@@ -83,7 +98,9 @@ class PostgresEngine(Postgres):
             raise UnmeasuredError(NOT_A_TABLE)
         columns = self.rows(_COLUMNS.format(oid=oid), budget)
         fields = tuple(
-            Field(column, quoted(column), kind, decimal == "t", _FILLED.format(quoted(column)))
+            Field(
+                column, ENGINE.dialect.quote(column), kind, decimal == "t", _FILLED.format(ENGINE.dialect.quote(column))
+            )
             for column, kind, decimal in columns
         )
         return TableSchema(name, fields, float(estimate or 0))

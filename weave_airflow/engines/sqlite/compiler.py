@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import sqlite3
-from pathlib import Path
 
 from weave_airflow.engines.compiling import LOCK_SECONDS, LockedError, Refusal, UnavailableError
+from weave_airflow.engines.interface import Address, file_of
 from weave_airflow.model.analysis import ErrorKind
-from weave_airflow.model.tables import Database
-from weave_airflow.sql.probes import Column
+from weave_airflow.model.tables import Column
+from weave_airflow.sql.names import Database
 
 _KINDS = (
     (r"no such column: (?:.*\.)?\"?([^\"]+?)\"?(?: - should .*)?$", ErrorKind.COLUMN),
@@ -28,8 +28,9 @@ def _never_a_pragma(action: int, name: str | None, *rest: str | None) -> int:
     return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_PRAGMA and name != "table_info" else sqlite3.SQLITE_OK
 
 
-class Sqlite:
-    def __init__(self, path: Path) -> None:
+class SqliteCompiler:
+    def __init__(self, address: Address) -> None:
+        path = file_of(address.connection)
         if not path.is_file():
             raise UnavailableError("is a file that does not exist here")
         try:
@@ -55,7 +56,9 @@ class Sqlite:
             for pattern, kind in _KINDS:
                 if found := re.match(pattern, message, re.DOTALL):
                     shown = "unrecognized token" if message.startswith("unrecognized") else message
-                    return Refusal(kind, shown, found[1] if found.groups() else None)
+                    name = found[1] if found.groups() else None
+                    is_its_own = kind is ErrorKind.TABLE and str(name).startswith("sqlite_")
+                    return Refusal(kind, shown, name, excuse="a task may create what it lacks" if is_its_own else None)
             return Refusal(ErrorKind.UNSURE, message)
         return None
 

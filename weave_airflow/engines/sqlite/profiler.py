@@ -6,27 +6,32 @@ import re
 import sqlite3
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from weave_airflow.engines.compiling import UnavailableError
-from weave_airflow.engines.profiling import OUT_OF_TIME, Budget, UnmeasuredError
-from weave_airflow.engines.sqlite.compiler import Sqlite
+from weave_airflow.engines.interface import Address, file_of
+from weave_airflow.engines.profiling import FINITE, LOCKED, NOT_A_TABLE, OUT_OF_TIME, Budget, Profiler, UnmeasuredError
+from weave_airflow.engines.pushdown import Field, PushdownProfiler, TableSchema
+from weave_airflow.engines.sqlite import ENGINE
+from weave_airflow.engines.sqlite.compiler import SqliteCompiler
 from weave_airflow.model.binning import Quantiles, ranks
 from weave_airflow.model.tables import Table
-from weave_airflow.warehouse.gauges.engine import FINITE, LOCKED, NOT_A_TABLE, Field, TableSchema, quoted
 
 _REASONS = {sqlite3.SQLITE_BUSY: LOCKED, sqlite3.SQLITE_LOCKED: LOCKED, sqlite3.SQLITE_INTERRUPT: OUT_OF_TIME}
 _STEPS_BETWEEN_LOOKS = 20_000
 _PRIME = 2**31 - 1
 
 
-class SqliteEngine(Sqlite):
+def open_profiler(address: Address) -> Profiler:
+    return PushdownProfiler(lambda: SqliteReader(address) if file_of(address.connection).exists() else None)
+
+
+class SqliteReader(SqliteCompiler):
     cells_per_second = 3e8
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, address: Address) -> None:
         try:
-            super().__init__(path)
+            super().__init__(address)
         except UnavailableError as error:
             raise UnmeasuredError(LOCKED if "locked" in str(error) else "is in a file that could not be read") from None
         # It guards against a task's own SQL, and none of that is run here.
@@ -42,8 +47,8 @@ class SqliteEngine(Sqlite):
         if kinds != [("table",)]:
             raise UnmeasuredError(NOT_A_TABLE)
         columns = self.rows("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", budget, table.name)
-        fields = tuple(Field(name, quoted(name), kind, _decimal(name, kind)) for name, kind in columns)
-        return TableSchema(quoted("main", table.name), fields, self._estimate(table, budget))
+        fields = tuple(Field(name, ENGINE.dialect.quote(name), kind, _decimal(name, kind)) for name, kind in columns)
+        return TableSchema(ENGINE.dialect.quote("main", table.name), fields, self._estimate(table, budget))
 
     def quantiles(
         self, described: TableSchema, fields: Sequence[Field], share: float, points: int, budget: Budget
@@ -112,4 +117,4 @@ def _decimal(name: str, declared: str) -> bool | str:
         return True
     if exact := re.fullmatch(r"(?:NUMERIC|DECIMAL)\s*(\(\s*\d+\s*(?:,\s*(\d+)\s*)?\))?", kind):
         return not exact[1] or int(exact[2] or 0) > 0
-    return f"max(typeof({quoted(name)}) = 'real')"
+    return f"max(typeof({ENGINE.dialect.quote(name)}) = 'real')"

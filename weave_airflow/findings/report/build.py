@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Family
 from weave_airflow.findings.report.model import Report, Tally
@@ -81,23 +81,13 @@ def _incomplete(
 
 def _one_for_each_file(findings: list[Finding]) -> list[Finding]:
     """A broken file is stored once for each of its DAGs, so that each reader is told of those they may see."""
-    held: dict[tuple[str, str], list[Finding]] = {}
-    for finding in findings:
-        if (
-            finding.rule == "config.import"
-            and finding.answer is Answer.PROBLEM
-            and not finding.dag_id.startswith(FILE_PREFIX)
-        ):
-            held.setdefault((finding.evidence["file"], finding.text), []).append(finding)
-    named = {first.id: [each.dag_id for each in (first, *others)] for first, *others in held.values()}
-    merged = {each.id for _, *others in held.values() for each in others}
-    return [
-        replace(finding, evidence={**finding.evidence, "dag_ids": named[finding.id]})
-        if finding.id in named
-        else finding
-        for finding in findings
-        if finding.id not in merged
-    ]
+    held: dict[tuple[str | None, str], list[Finding]] = {}
+    for each in findings:
+        if each.rule in FILE_RULES and each.answer is Answer.PROBLEM and not each.dag_id.startswith(FILE_PREFIX):
+            held.setdefault((each.about.file, each.text), []).append(each)
+    named = {its[0].id: its[0].with_about(dag_ids=tuple(each.dag_id for each in its)) for its in held.values()}
+    merged = {each.id for its in held.values() for each in its[1:]}
+    return [named.get(each.id, each) for each in findings if each.id not in merged]
 
 
 def _tally(subjects: Sequence[str], outcomes: Sequence[Outcome]) -> Tally:

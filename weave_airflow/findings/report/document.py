@@ -47,7 +47,7 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "task_id": finding.task_id,
         "message": sentence(finding),
         "confidence": finding.confidence.value,
-        "evidence": dict(finding.evidence),
+        "evidence": finding.evidence,
         "first_seen": timestamp(finding.first_seen),
         "last_seen": timestamp(finding.last_seen),
         "snooze": snooze and {"by": snooze.by, "reason": snooze.reason, "until": timestamp(snooze.until)},

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
+from weave_airflow.checks.catalogue import RULES
 from weave_airflow.model.finding import Answer, Finding, TableUse
 
 
@@ -20,16 +20,12 @@ class Downstream:
                 self._readers[use.table_id].add((dag_id, use.task_id))
 
     def listed_on(self, finding: Finding) -> Finding:
-        if finding.answer is not Answer.PROBLEM:
+        about, rule = finding.about, RULES.get(finding.rule)
+        if finding.answer is not Answer.PROBLEM or not (about.table_id or (rule and rule.lists_downstream)):
             return finding
-        if finding.rule == "runs.failed":
-            sources = {(finding.dag_id, task_id) for task_id in finding.evidence["failed_tasks"]}
-        elif finding.task_id and (finding.rule == "runs.hidden_failure" or "table_id" in finding.evidence):
-            sources = {(finding.dag_id, finding.task_id)}
-        else:
-            return finding
-        own = finding.evidence.get("table_id")
-        tables = {own} if own else {table for source in sources for table in self._written[source]}
-        readers = sorted({reader for table in tables for reader in self._readers[table]} - sources)
-        listed = [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in readers]
-        return replace(finding, evidence={**finding.evidence, "downstream": listed})
+        sources = {(finding.dag_id, task_id) for task_id in about.failed_tasks or [finding.task_id or ""]}
+        tables = (
+            {about.table_id} if about.table_id else {table for source in sources for table in self._written[source]}
+        )
+        readers = {reader for table in tables for reader in self._readers[table]} - sources
+        return finding.with_about(downstream=tuple(sorted(readers)))

@@ -38,10 +38,10 @@ def as_sarif(report: Report) -> dict[str, Any]:
 
 
 def _result(finding: Finding) -> dict[str, Any]:
-    file = finding.evidence["file"]
+    file = finding.about.file or ""
     place = {
         "artifactLocation": {"uri": ("file://" if file.startswith("/") else "") + quote(file)},
-        "region": {"startLine": finding.evidence.get("line") or 1},
+        "region": {"startLine": finding.about.line or 1},
     }
     return {
         "ruleId": finding.rule,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from weave_airflow.checks.catalogue import RULES
+from weave_airflow.checks.catalogue import FILE_RULES, RULES
 from weave_airflow.findings.report.model import Report
 from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
 from weave_airflow.model.wording import count, listed, quoted
@@ -45,10 +45,10 @@ def sentence(finding: Finding) -> str:
 
 
 def _downstream(finding: Finding) -> str:
-    readers = [f"{reader['dag_id']}/{reader['task_id']}" for reader in finding.evidence.get("downstream", ())]
+    readers = ["/".join(reader) for reader in finding.about.downstream or ()]
     if not readers:
         return ""
-    what = "that table" if "table_id" in finding.evidence else "what it should have written"
+    what = "that table" if finding.about.table_id else "what it should have written"
     return f" Downstream, {quoted(readers)} {'reads' if len(readers) == 1 else 'read'} {what}."
 
 
@@ -59,10 +59,10 @@ def unchecked_sentence(findings: Sequence[Finding]) -> str:
 
 
 def _subject(finding: Finding) -> str:
-    if finding.rule == "config.import" and "file" in finding.evidence:
-        dag_ids = finding.evidence.get("dag_ids")
+    if finding.rule in FILE_RULES and finding.about.file:
+        dag_ids = finding.about.dag_ids
         held = f", which held the DAG{'s' * (len(dag_ids) > 1)} {quoted(dag_ids, most=20)}" if dag_ids else ""
-        return f'the file "{finding.evidence["file"]}"{held}'
+        return f'the file "{finding.about.file}"{held}'
     if finding.dag_id.startswith(FILE_PREFIX):
         return f'the file "{finding.dag_id.removeprefix(FILE_PREFIX)}"'
     if finding.task_id is None:

@@ -26,7 +26,7 @@ def _problems(report: Report) -> Iterator[str]:
     by_cause: dict[str, list[Finding]] = defaultdict(list)
     for finding in report.findings:
         if finding.answer is Answer.PROBLEM:
-            by_cause[finding.evidence.get("cause") or finding.id].append(finding)
+            by_cause[finding.about.cause or finding.id].append(finding)
     for cause, findings in by_cause.items():
         if len(findings) > 1:
             yield f"Weave noticed {len(findings):,} problems with one cause: {cause}."
@@ -35,7 +35,7 @@ def _problems(report: Report) -> Iterator[str]:
 
 
 def _place(finding: Finding) -> str:
-    file, line = finding.evidence.get("file"), finding.evidence.get("line")
+    file, line = finding.about.file, finding.about.line
     return f" ({file}:{line})" if file and line else ""
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Executable, and_, bindparam, case, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
 from weave_airflow.findings.store import snoozes
 from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
-from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.verdict import About, Confidence
 
 # A DAG and a family.
 Key = tuple[str, str]
@@ -133,7 +134,7 @@ def uses_around(session: Session, found: Iterable[Finding], visible: Collection[
     written = select(table_use.c.table_id).where(
         table_use.c.dag_id.in_({f.dag_id for f in problems}), table_use.c.writes
     )
-    named = {each.evidence["table_id"] for each in problems if "table_id" in each.evidence}
+    named = {each.about.table_id for each in problems if each.about.table_id}
     near = or_(table_use.c.table_id.in_(written), table_use.c.table_id.in_(named))
     rows = session.execute(select(table_use).where(near, table_use.c.dag_id.in_(visible)))
     return [(row.dag_id, TableUse(row.task_id, row.table_id, row.writes)) for row in rows]
@@ -169,7 +170,7 @@ def last_judged(session: Session, dag_ids: Collection[str]) -> dict[str, datetim
 
 
 def is_broken_file() -> ColumnElement[bool]:
-    return and_(finding.c.rule == "config.import", finding.c.tier == Tier.HIGH)
+    return and_(finding.c.rule.in_(FILE_RULES), finding.c.tier == Tier.HIGH)
 
 
 def _is_open() -> ColumnElement[bool]:
@@ -204,7 +205,7 @@ def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
         "tier": found.tier.value,
         "interrupted": found.interrupted,
         "text": found.text,
-        "evidence": dict(found.evidence),
+        "evidence": found.evidence,
         "last_seen": new.as_of,
     }
 
@@ -218,7 +219,7 @@ def as_finding(row: Any) -> Finding:
         row.task_id,
         row.text,
         Confidence(row.confidence),
-        row.evidence,
+        *About.split(row.evidence),
         row.interrupted,
         row.first_seen,
         row.last_seen,

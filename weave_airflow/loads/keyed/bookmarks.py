@@ -61,4 +61,4 @@ def remove(db: Writer, target: TableName, bookmark: Bookmark) -> None:
 
 
 def _key(target: TableName) -> str:
-    return target.name if target.dialect == "postgres" else target.name.lower()
+    return target.dialect.name_key(target.name)

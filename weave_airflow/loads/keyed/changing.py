@@ -11,7 +11,6 @@ from weave_airflow.loads.keyed.working_tables import (
     REJECTED,
     STAGE,
     as_slots,
-    create,
     known,
     same,
     same_as_target,
@@ -27,25 +26,25 @@ _MOVED = "weave_moved"
 
 def compare(plan: LoadPlan, *, incremental: bool, has_deletes: bool) -> list[str]:
     """Fills CHANGES with a row for each insert, update and delete. A row of the target with a NULL key is left out."""
-    dialect, key, target = plan.dialect, plan.primary, plan.target.table.sql
-    unlike = "IS NOT" if dialect == "sqlite" else "IS DISTINCT FROM"
-    differs = "".join(f" OR {f.exact(f's.{f.slot}')} {unlike} {f.exact(f't.{f.sql}')}" for f in plan.values)
+    db, key, target = plan.db, plan.primary, plan.target.table.sql
+    differs = "".join(
+        f" OR {plan.exact(f, f's.{f.slot}')} {db.differs} {plan.exact(f, f't.{f.sql}')}" for f in plan.values
+    )
     new, absent, keyed = f"t.{key[0].sql} IS NULL", f"s.{key[0].slot} IS NULL", known(f"t.{f.sql}" for f in key)
     joined = same_as_target(key, "s")
-    # SQLite answers a FULL JOIN with nested scans.
-    if not incremental and dialect != "sqlite":
+    if not incremental and db.has_fast_full_join:
         columns = (f"coalesce(s.{f.slot}, t.{f.sql}) AS {f.slot}" if f in key else f"s.{f.slot}" for f in plan.fields)
         query = f"""SELECT CASE WHEN {absent} THEN 'delete' WHEN {new} THEN 'insert' ELSE 'update' END AS action,
             {", ".join(columns)} FROM {STAGE} s FULL JOIN {target} t ON {joined}
             WHERE CASE WHEN {absent} THEN {keyed} ELSE {new}{differs} END"""
-        return [create(dialect, CHANGES, query)]
+        return [db.temporary(CHANGES, query)]
     query = f"""SELECT CASE WHEN {new} THEN 'insert' ELSE 'update' END AS action, {slots(plan.fields, "s")}
         FROM {STAGE} s LEFT JOIN {target} t ON {joined} WHERE {new}{differs}"""
     deletes = f"""INSERT INTO {CHANGES} (action, {slots(key)}) SELECT 'delete', {as_slots(key)} FROM {target} t
         WHERE {keyed} AND NOT EXISTS (SELECT 1 FROM {STAGE} s WHERE {joined})"""
     if incremental:
         deletes += f" AND EXISTS (SELECT 1 FROM {GONE} g WHERE {same_as_target(key, 'g')})"
-    return [create(dialect, CHANGES, query), *([deletes] if has_deletes or not incremental else [])]
+    return [db.temporary(CHANGES, query), *([deletes] if has_deletes or not incremental else [])]
 
 
 def spare_rejected(plan: LoadPlan) -> str:
@@ -61,7 +60,7 @@ def find_holders(plan: LoadPlan) -> str:
         WHERE c.action != 'delete' AND ({same_as_target(plan.primary, "c")}) IS NOT TRUE"""
         for number, key in enumerate(plan.unique)
     )
-    return create(plan.dialect, HOLDERS, " UNION ALL ".join(queries))
+    return plan.db.temporary(HOLDERS, " UNION ALL ".join(queries))
 
 
 def broken_keys(plan: LoadPlan) -> str:
@@ -76,7 +75,7 @@ def delete(plan: LoadPlan) -> str:
 
 
 def update(plan: LoadPlan, table: str | None = None) -> str:
-    return f"""UPDATE{_or_abort(plan)} {table or plan.target.table.sql} AS t
+    return f"""UPDATE{plan.db.on_conflict} {table or plan.target.table.sql} AS t
         SET {", ".join(f"{field.sql} = c.{field.slot}" for field in plan.values)}
         FROM {CHANGES} c WHERE c.action = 'update' AND {same_as_target(plan.primary, "c")}"""
 
@@ -97,8 +96,8 @@ def make_way(plan: LoadPlan) -> list[str]:
     names = ", ".join(field.sql for field in stored)
     take_out = f"DELETE FROM {target.table.sql} AS t WHERE {holds}"
     put_back = f"{_insert_into(plan, stored)} SELECT {names} FROM {_MOVED}"
-    copy = create(plan.dialect, _MOVED, f"SELECT {names} FROM {target.table.sql} t WHERE {holds}")
-    if plan.dialect != "postgres":
+    copy = plan.db.temporary(_MOVED, f"SELECT {names} FROM {target.table.sql} t WHERE {holds}")
+    if not plan.db.writes_in_with:
         return [copy, update(plan, _MOVED), take_out, put_back]
     # Within one statement, no foreign key sees the rows missing. The count makes the delete finish first.
     both = f"WITH taken AS ({take_out} RETURNING 1) {put_back} WHERE (SELECT count(*) FROM taken) > 0"
@@ -106,10 +105,5 @@ def make_way(plan: LoadPlan) -> list[str]:
 
 
 def _insert_into(plan: LoadPlan, fields: Sequence[TargetColumn]) -> str:
-    into = f"INSERT{_or_abort(plan)} INTO {plan.target.table.sql} ({', '.join(field.sql for field in fields)})"
-    return f"{into} OVERRIDING SYSTEM VALUE" if plan.dialect == "postgres" else into
-
-
-def _or_abort(plan: LoadPlan) -> str:
-    """A SQLite table may be declared to settle a conflict by dropping one of the rows."""
-    return " OR ABORT" if plan.dialect == "sqlite" else ""
+    into = f"INSERT{plan.db.on_conflict} INTO {plan.target.table.sql} ({', '.join(field.sql for field in fields)})"
+    return into + plan.db.overriding

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from weave_airflow.loads.terms import InvalidLoadError
 from weave_airflow.model.wording import quoted
-from weave_airflow.sql.identifiers import TableName, quote
+from weave_airflow.sql.identifiers import TableName
+
+if TYPE_CHECKING:
+    from weave_airflow.engines.writing import Writer
 
 # The bookmark of a load that has none yet.
 BEGINNING = datetime(1900, 1, 1, tzinfo=UTC)
 # More than the hour that a local clock repeats in autumn.
 OVERLAP = timedelta(hours=2)
-# PostgreSQL's other types may have no equality (json), or one that misses changes (box, citext).
-_EXACT = ("smallint", "integer", "bigint", "numeric", "real", "double", "boolean", "date", "time", "uuid", "jsonb")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,24 +50,15 @@ def _names(value: object, argument: str) -> tuple[str, ...]:
 class TargetColumn:
     """A column of the target."""
 
-    dialect: str
     name: str
+    # Its name, quoted.
+    sql: str
     type: str
     # Its name in the working tables, where no name of the user's can meet one of Weave's.
     slot: str
     is_text: bool
     nullable: bool = True
     generated: bool = False
-
-    @property
-    def sql(self) -> str:
-        return quote(self.name, self.dialect)
-
-    def exact(self, value: str) -> str:
-        """In a form that compares and sorts by what it holds, whatever its collation."""
-        if self.dialect == "postgres":
-            return value if self.type.startswith(_EXACT) else f'CAST({value} AS text) COLLATE "C"'
-        return f'{value} COLLATE "binary"' if self.is_text else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +67,16 @@ class Target:
     fields: tuple[TargetColumn, ...]
     # Deleting a row does more than that, through a trigger or a foreign key.
     deletes_spread: bool = False
+
+    @classmethod
+    def described(cls, db: Writer, table: TableName) -> Target | None:
+        if (columns := db.columns(table)) is None:
+            return None
+        facts = db.column_facts(table, columns)
+        fields = (
+            TargetColumn(c.name, db.quote(c.name), c.type or "", f"c{n}", *facts[c.name]) for n, c in enumerate(columns)
+        )
+        return cls(table, tuple(fields), db.deletes_spread(table))
 
     def find(self, names: Iterable[object], named_by: str) -> tuple[TargetColumn, ...]:
         """Letter case counts only where it tells two columns apart."""
@@ -94,6 +97,7 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class LoadPlan:
+    db: Writer
     target: Target
     # Those that the source gives, in the target's order. A load leaves the others alone.
     fields: tuple[TargetColumn, ...]
@@ -102,11 +106,12 @@ class LoadPlan:
     not_null: tuple[TargetColumn, ...]
 
     @classmethod
-    def of(cls, target: Target, keys: Keys, given: Sequence[TargetColumn]) -> LoadPlan:
+    def of(cls, db: Writer, target: Target, keys: Keys, given: Sequence[TargetColumn]) -> LoadPlan:
         declared = [field for name in keys.names for field in target.find([name], "The load")]
         if lacking := [field.name for field in declared if field not in given]:
             raise InvalidLoadError(f"The source does not give {quoted(lacking, 'or')}, which the load declares.")
         return cls(
+            db,
             target,
             tuple(field for field in target.fields if field in given),
             target.find(keys.primary, "primary_key"),
@@ -114,9 +119,8 @@ class LoadPlan:
             target.find(keys.not_null, "not_null"),
         )
 
-    @property
-    def dialect(self) -> str:
-        return self.target.table.dialect
+    def exact(self, field: TargetColumn, value: str) -> str:
+        return self.db.exact(value, field.type, is_text=field.is_text)
 
     @property
     def values(self) -> tuple[TargetColumn, ...]:

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from weave_airflow.sql.script import dialect_named
+from weave_airflow.sql.dialect import Dialect
 
 
 def as_moment(value: object) -> datetime | None:
@@ -29,9 +29,9 @@ def latest(value: str, rows: str, now: datetime) -> str:
     return f"SELECT max({value}) FROM {rows} WHERE {value} <= '{now.isoformat(' ')}'"
 
 
-def questions(query: str, dialect: str, since: datetime, now: datetime) -> list[str] | None:
+def questions(query: str, dialect: Dialect, since: datetime, now: datetime) -> list[str] | None:
     """A query for the latest value of each thing compared with `since`. None if one of them cannot be followed."""
-    grammar = dialect_named(dialect)
+    grammar = dialect.grammar
     try:
         tree = parse_one(query.removeprefix("\ufeff"), dialect=grammar)
         spellings = (since, since.replace(hour=0, minute=0, second=0, microsecond=0))

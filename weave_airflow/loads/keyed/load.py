@@ -14,11 +14,10 @@ from weave_airflow.engines.writing import Writer
 from weave_airflow.loads.keyed import bookmarks, changing, rejecting, rejects, staging
 from weave_airflow.loads.keyed.columns import BEGINNING, OVERLAP, Keys, LoadPlan, Target, TargetColumn
 from weave_airflow.loads.keyed.progress import Progress
-from weave_airflow.loads.keyed.working_tables import CHANGES, GONE, REJECTED, STAGE, prepare_for_joins
+from weave_airflow.loads.keyed.working_tables import CHANGES, GONE, REJECTED, STAGE, slots
 from weave_airflow.loads.terms import Attempt, InvalidLoadError, Terms
 from weave_airflow.model.load import Change, LoadResult
 from weave_airflow.model.wording import count, quoted
-from weave_airflow.warehouse.loads.catalogue import describe
 
 # From the bookmark to a query or a DataFrame.
 Source = Callable[[datetime], Any]
@@ -42,9 +41,8 @@ def load(db: Writer, declared: KeyedLoad, terms: Terms, attempt: Attempt) -> Loa
     progress = Progress(db, since)
     plan = _stage(db, declared, target, since, progress)
     reached = progress.reached(plan, _followed(declared, plan)) if declared.incremental else progress.by_clock()
-    if db.dialect == "postgres":
-        # From here to the commit nobody else may write, or the change that passed the gates is not the one made.
-        db.run(f"LOCK TABLE {target.table.sql} IN SHARE ROW EXCLUSIVE MODE")
+    # From here to the commit nobody else may write, or the change that passed the gates is not the one made.
+    db.hold_off_writers(target.table)
     rejected = _reject(db, plan)
     change = _compare(db, plan, declared, bool(rejected))
     proposed = LoadResult(target.table.label, "row", change, rejected, conflicts=_conflicts(db, plan))
@@ -68,7 +66,7 @@ def _take(db: Writer, declared: KeyedLoad) -> Target:
         db.lock(table)
     except ValueError as error:
         raise InvalidLoadError(str(error)) from None
-    target = describe(db, table)
+    target = Target.described(db, table)
     if target is None:
         raise InvalidLoadError(f'The target table "{table.label}" does not exist. Create it first.')
     for name in declared.keys.names:
@@ -90,7 +88,7 @@ def _followed(declared: KeyedLoad, plan: LoadPlan) -> TargetColumn | None:
 def _stage(db: Writer, declared: KeyedLoad, target: Target, since: datetime, progress: Progress) -> LoadPlan:
     sources = [_given(declared.source(since), "source", declared.keys.names if declared.incremental else None)]
     inputs = [staging.examine(db, target, STAGE, sources[0], "The source")]
-    plan = LoadPlan.of(target, declared.keys, inputs[0].fields)
+    plan = LoadPlan.of(db, target, declared.keys, inputs[0].fields)
     if declared.deletes:
         sources.append(_given(declared.deletes(since), "deletes", list(declared.keys.primary)))
         inputs.append(staging.examine(db, target, GONE, sources[1], "deletes"))
@@ -100,7 +98,7 @@ def _stage(db: Writer, declared: KeyedLoad, target: Target, since: datetime, pro
         progress.ask(sources)
     for given in inputs:
         staging.stage(db, target, given, plan.primary)
-        _run(db, prepare_for_joins(db.dialect, given.name, plan.primary))
+        db.prepare_for_joins(given.name, slots(plan.primary))
     return plan
 
 
@@ -130,9 +128,10 @@ def _reject(db: Writer, plan: LoadPlan) -> dict[str, int]:
 
 def _compare(db: Writer, plan: LoadPlan, declared: KeyedLoad, has_rejects: bool) -> Change:
     _run(db, changing.compare(plan, incremental=declared.incremental, has_deletes=bool(declared.deletes)))
-    _run(db, prepare_for_joins(db.dialect, CHANGES, plan.primary))
+    db.prepare_for_joins(CHANGES, slots(plan.primary))
     if has_rejects:
-        _run(db, [*prepare_for_joins(db.dialect, REJECTED, plan.primary), changing.spare_rejected(plan)])
+        db.prepare_for_joins(REJECTED, slots(plan.primary))
+        db.run(changing.spare_rejected(plan))
     [(held,)] = db.rows(f"SELECT count(*) FROM {plan.target.table.sql}")
     found = dict(db.rows(changing.COUNTS))
     return Change(held, found.get("insert", 0), found.get("update", 0), found.get("delete", 0))
@@ -141,7 +140,8 @@ def _compare(db: Writer, plan: LoadPlan, declared: KeyedLoad, has_rejects: bool)
 def _conflicts(db: Writer, plan: LoadPlan) -> tuple[str, ...]:
     if not plan.unique:
         return ()
-    _run(db, [changing.find_holders(plan), *prepare_for_joins(db.dialect, changing.HOLDERS, plan.primary)])
+    db.run(changing.find_holders(plan))
+    db.prepare_for_joins(changing.HOLDERS, slots(plan.primary))
     return tuple(
         f"break the unique key ({', '.join(field.name for field in plan.unique[key])}) in {count(rows, 'row')}"
         for key, rows in db.rows(changing.broken_keys(plan))

@@ -16,8 +16,6 @@ from weave_airflow.loads.terms import InvalidLoadError
 
 # A source's clock may be in any zone.
 _CLOCK_MARGIN = timedelta(days=1)
-_OLDEST_TRANSACTION = """SELECT max(clock_timestamp() - xact_start) FROM pg_stat_activity
-    WHERE datname = current_database() AND backend_type = 'client backend' AND pid != pg_backend_pid()"""
 
 
 class Progress:
@@ -26,7 +24,7 @@ class Progress:
     def __init__(self, db: Writer, since: datetime) -> None:
         self._db, self._since, self._began = db, since, datetime.now(UTC)
         # What an open transaction has written is dated as far back as its start, and cannot be seen yet.
-        self._unseen = (db.dialect == "postgres" and db.rows(_OLDEST_TRANSACTION)[0][0]) or timedelta(0)
+        self._unseen = db.oldest_transaction()
         self._compared: list[datetime | None] = []
 
     def ask(self, sources: Sequence[object]) -> None:
@@ -75,15 +73,11 @@ class Progress:
         """False if it cannot be compared with a time."""
         if not (field.is_text or _is_time(field)):
             return False
-        return self._db.rows(self._plain(following.latest(field.slot, STAGE, self._began)))[0][0]
+        return self._db.rows(self._db.fetchable(following.latest(field.slot, STAGE, self._began)))[0][0]
 
     def _answer(self, question: str) -> list[tuple[Any, ...]]:
         """No row if the database refuses the question, as it does one taken from a correlated subquery."""
-        return self._db.rows_if_it_can(self._plain(question))
-
-    def _plain(self, question: str) -> str:
-        """DuckDB's driver needs pytz for a time with a zone."""
-        return f"SELECT CAST(v AS text) FROM ({question}) answer (v)" if self._db.dialect == "duckdb" else question
+        return self._db.rows_if_it_can(self._db.fetchable(question))
 
 
 def _is_time(field: TargetColumn) -> bool:

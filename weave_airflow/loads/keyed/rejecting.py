@@ -5,23 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from weave_airflow.loads.keyed.columns import LoadPlan, TargetColumn
-from weave_airflow.loads.keyed.working_tables import REJECTED, STAGE, as_slots, create, known, same, slots
+from weave_airflow.loads.keyed.working_tables import REJECTED, STAGE, as_slots, known, same, slots
 
 REASONS = ("blank_primary_key", "null_column", "duplicate_primary_key", "duplicate_unique_key")
 COUNTS = f"SELECT reason, count(*) FROM {REJECTED} GROUP BY reason"
 
 
-def _place(plan: LoadPlan) -> str:
-    return "ctid" if plan.dialect == "postgres" else "rowid"
-
-
 def start(plan: LoadPlan) -> str:
-    columns = f"CAST('' AS text) AS reason, {_place(plan)} AS place, {slots(plan.fields)}"
-    return create(plan.dialect, REJECTED, f"SELECT {columns} FROM {STAGE} LIMIT 0")
+    columns = f"CAST('' AS text) AS reason, {plan.db.row_id} AS place, {slots(plan.fields)}"
+    return plan.db.temporary(REJECTED, f"SELECT {columns} FROM {STAGE} LIMIT 0")
 
 
 def remove(plan: LoadPlan) -> str:
-    return f"DELETE FROM {STAGE} WHERE {_place(plan)} IN (SELECT place FROM {REJECTED})"
+    return f"DELETE FROM {STAGE} WHERE {plan.db.row_id} IN (SELECT place FROM {REJECTED})"
 
 
 def incomplete(plan: LoadPlan) -> str:
@@ -31,7 +27,7 @@ def incomplete(plan: LoadPlan) -> str:
     )
     null = "".join(f" OR {field.slot} IS NULL" for field in plan.not_null)
     return f"""INSERT INTO {REJECTED}
-        SELECT CASE WHEN {blank} THEN '{REASONS[0]}' ELSE '{REASONS[1]}' END, {_place(plan)}, {slots(plan.fields)}
+        SELECT CASE WHEN {blank} THEN '{REASONS[0]}' ELSE '{REASONS[1]}' END, {plan.db.row_id}, {slots(plan.fields)}
         FROM {STAGE} WHERE {blank}{null}"""
 
 
@@ -45,7 +41,7 @@ def any_repeats(key: Sequence[TargetColumn]) -> str:
 
 def repeats(plan: LoadPlan, key: Sequence[TargetColumn]) -> str:
     """All but one row of each value of a key. The one that stays does not depend on the order in which they came."""
-    order = [f"{field.exact(f's.{field.slot}')} NULLS LAST" for field in (*plan.primary, *plan.values)]
+    order = [plan.exact(field, f"s.{field.slot}") + " NULLS LAST" for field in (*plan.primary, *plan.values)]
     reason, holder = REASONS[2], ""
     if key != plan.primary:
         # Were the row that holds the value now rejected, it would keep it, and the whole load would be refused.
@@ -56,7 +52,7 @@ def repeats(plan: LoadPlan, key: Sequence[TargetColumn]) -> str:
     repeated = f"SELECT {slots(key)} FROM {STAGE} GROUP BY {slots(key)} HAVING count(*) > 1"
     return f"""INSERT INTO {REJECTED}
         SELECT '{reason}', place, {slots(plan.fields)} FROM (
-            SELECT s.{_place(plan)} AS place, {slots(plan.fields, "s")},
+            SELECT s.{plan.db.row_id} AS place, {slots(plan.fields, "s")},
                 row_number() OVER (PARTITION BY {slots(key, "s")} ORDER BY {", ".join(order)}) AS turn
             FROM {STAGE} s JOIN ({repeated}) r ON {same(key, "s", "r")} {holder}
         ) ranked WHERE turn > 1"""

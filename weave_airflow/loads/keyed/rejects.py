@@ -13,20 +13,12 @@ from weave_airflow.sql.identifiers import TableName
 
 _OF_ATTEMPT = {"weave_dag_id": "text", "weave_task_id": "text", "weave_run_id": "text", "weave_map_index": "integer"}
 _OWN = {**_OF_ATTEMPT, "weave_rejected_at": "text", "weave_reason": "text"}
-# Each of these takes the rejects and the target.
-_EXTRA_READERS = """SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass($1) AND privilege_type = 'SELECT' AND grantee != relowner
-    AND NOT has_table_privilege(CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END, $2, 'SELECT')"""
-_SHOWS_HIDDEN_ROWS = """SELECT 1 FROM pg_class r, pg_class t WHERE r.oid = to_regclass($1) AND t.oid = to_regclass($2)
-    AND NOT r.relrowsecurity AND (t.relrowsecurity OR t.relkind = 'v')"""
-_OWNED = """SELECT pg_has_role(relowner, 'USAGE') FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
-    WHERE pg_class.oid = to_regclass($1) AND relkind = 'r' AND attname = 'weave_reason'"""
 
 
 def table_beside(target: TableName) -> TableName:
-    name = target.name.encode()
-    if target.dialect == "postgres" and len(name) > 55:
-        return target.beside(f"{name[:46].decode(errors='ignore')}_{zlib.crc32(name):08x}_rejects")
+    name, most = target.name.encode(), target.dialect.most_name_bytes
+    if most and len(name + b"_rejects") > most:
+        return target.beside(f"{name[: most - 17].decode(errors='ignore')}_{zlib.crc32(name):08x}_rejects")
     return target.beside(f"{target.name}_rejects")
 
 
@@ -43,8 +35,8 @@ def keep(db: Writer, plan: LoadPlan, attempt: Attempt, now: datetime) -> TableNa
             f'The load has rejects to keep in "{table.label}", which is more readable than the target. '
             "Only its owner can change that: load as that role once."
         )
-    # A SQLite column with no type keeps any value as it is.
-    kind = "" if db.dialect == "sqlite" else "text"
+    # Where types are hints, a column with none keeps any value as it is.
+    kind = "" if db.dialect.typeless else "text"
     # A target may itself be loaded from a table of rejects.
     names = [db.quote(f"{field.name}_") if field.name in _OWN else field.sql for field in plan.fields]
     there = {db.quote(name) for name in has}
@@ -65,19 +57,6 @@ def keep(db: Writer, plan: LoadPlan, attempt: Attempt, now: datetime) -> TableNa
 
 
 def restrict(db: Writer, target: TableName) -> bool:
-    """Makes any rejects no more readable than their target, and says whether they are so.
-
-    A file's tables all have the same readers. A policy is not copied, since it is written for the target's types.
-    """
-    table = table_beside(target).sql
-    if db.dialect != "postgres" or not (owned := db.rows(_OWNED, table)):
-        return True
-    readers = db.rows(_EXTRA_READERS, table, target.sql)
-    changes = [f"REVOKE SELECT ON {table} FROM {reader} CASCADE" for (reader,) in readers]
-    if db.rows(_SHOWS_HIDDEN_ROWS, table, target.sql):
-        changes.append(f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")
-        changes.append(f"DROP POLICY IF EXISTS weave_loads ON {table}")
-        changes.append(f"CREATE POLICY weave_loads ON {table} FOR INSERT WITH CHECK (true)")
-    for change in changes if owned[0][0] else ():
-        db.run(change)
-    return bool(owned[0][0]) or not changes
+    """Makes any rejects no more readable than their target, and says whether they are so."""
+    table = table_beside(target)
+    return all(column.name != "weave_reason" for column in db.columns(table) or ()) or db.restrict(table, target)

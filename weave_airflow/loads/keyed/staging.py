@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING
 
 from weave_airflow.engines.writing import Writer
 from weave_airflow.loads.keyed.columns import Target, TargetColumn
-from weave_airflow.loads.keyed.working_tables import as_slots, create, slots, temporary
+from weave_airflow.loads.keyed.working_tables import as_slots, slots
 from weave_airflow.loads.terms import InvalidLoadError
-from weave_airflow.sql.script import dialect_named
-from weave_airflow.warehouse.loads.catalogue import describe
+from weave_airflow.sql.dialect import Dialect
+from weave_airflow.sql.identifiers import TableName
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-# PostgreSQL's classes of error that say the query is wrong, and not that the server is in trouble.
-_WRONG = ("0A", "22", "3F", "42")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,28 +31,29 @@ class Input:
 
 def examine(db: Writer, target: Target, name: str, source: str | DataFrame, called: str) -> Input:
     if not isinstance(source, str):
-        fields = target.find(source.columns, called)
-        if db.dialect != "duckdb" or not fields:  # with none, the caller names the columns that are lacking
-            return Input(name, source, fields)
-        from weave_airflow.loads.keyed.frames import for_duckdb
+        from weave_airflow.loads.keyed.frames import fitted
 
-        db.connection.register(f"{name}_frame", for_duckdb(source, fields))
-        source = f"SELECT * FROM {name}_frame"
+        frame, fields = source, target.find(source.columns, called)
+        # With no fields, the caller names the columns that are lacking.
+        in_place = db.as_query(f"{name}_frame", lambda: fitted(db, frame, fields)) if fields else None
+        if in_place is None:
+            return Input(name, frame, fields)
+        source = in_place
     query = f"({_one_query(source, db.dialect, called)}\n) AS given"
     try:
-        db.run(create(db.dialect, f"{name}_shape", f"SELECT * FROM {query} LIMIT 0"))
+        db.run(db.temporary(f"{name}_shape", f"SELECT * FROM {query} LIMIT 0"))
     except db.error as error:
-        if db.dialect == "postgres" and not str(getattr(error, "sqlstate", "")).startswith(_WRONG):
+        if db.is_trouble(error):
             raise
         raise InvalidLoadError(f"{called} is not a query that compiles: {str(error).splitlines()[0]}") from error
-    shape = describe(db, temporary(db.dialect, f"{name}_shape"))
+    shape = Target.described(db, TableName(db.dialect, db.dialect.temporary_schema, f"{name}_shape"))
     columns = shape.fields if shape else ()
     return Input(name, query, target.find((column.name for column in columns), called), columns)
 
 
 def stage(db: Writer, target: Target, given: Input, key: Sequence[TargetColumn]) -> None:
     """Values are stored before they are compared, so one that the target would round is no update."""
-    db.run(create(db.dialect, given.name, f"SELECT {as_slots(given.fields)} FROM {target.table.sql} t LIMIT 0"))
+    db.run(db.temporary(given.name, f"SELECT {as_slots(given.fields)} FROM {target.table.sql} t LIMIT 0"))
     if isinstance(given.rows, str):
         values = (_fitted(column, field, key) for column, field in zip(given.columns, given.fields, strict=True))
         db.run(f"INSERT INTO {given.name} ({slots(given.fields)}) SELECT {', '.join(values)} FROM {given.rows}")
@@ -76,14 +74,14 @@ def _fitted(column: TargetColumn, field: TargetColumn, key: Sequence[TargetColum
     return f"CAST({value} AS {field.type})"
 
 
-def _one_query(text: str, dialect: str, called: str) -> str:
+def _one_query(text: str, dialect: Dialect, called: str) -> str:
     """Without what a saved file has around it: a byte-order mark, a last semicolon, comments."""
     from sqlglot.errors import SqlglotError
     from sqlglot.tokenizer_core import TokenType
 
     text = text.removeprefix("\ufeff")
     try:
-        tokens = dialect_named(dialect).tokenize(text)
+        tokens = dialect.grammar.tokenize(text)
     except SqlglotError:
         raise InvalidLoadError(f"{called} has a quote or comment that never closes.") from None
     while tokens and tokens[-1].token_type is TokenType.SEMICOLON:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from weave_airflow.loads.keyed.columns import TargetColumn
-from weave_airflow.sql.identifiers import TableName
 
 # The incoming rows; in the end, the accepted ones.
 STAGE = "weave_stage"
@@ -13,21 +12,6 @@ STAGE = "weave_stage"
 GONE = "weave_gone"
 REJECTED = "weave_rejected"
 CHANGES = "weave_changes"
-
-
-def temporary(dialect: str, name: str) -> TableName:
-    return TableName(dialect, "pg_temp" if dialect == "postgres" else "temp", name)
-
-
-def create(dialect: str, name: str, query: str) -> str:
-    # A pooler may hand the session to the next load.
-    return f"CREATE TEMP TABLE {name} {'ON COMMIT DROP ' if dialect == 'postgres' else ''}AS {query}"
-
-
-def prepare_for_joins(dialect: str, name: str, key: Sequence[TargetColumn]) -> list[str]:
-    if dialect == "sqlite":
-        return [f"CREATE INDEX temp.{name}_key ON {name} ({slots(key)})"]
-    return [f"ANALYZE {name} ({slots(key)})"] if dialect == "postgres" else []
 
 
 def slots(fields: Iterable[TargetColumn], alias: str = "") -> str:

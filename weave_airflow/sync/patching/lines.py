@@ -9,7 +9,7 @@ from itertools import count
 
 import libcst as cst
 
-from weave_airflow.sync.edge import Edge
+from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.sync.patching.probe import Reference, Sight
 from weave_airflow.sync.patching.sites import Block
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from weave_airflow.sync.edge import Edge
+from weave_airflow.checks.order.suggestions import Edge
 
 
 def keeping(before: bytes, after: bytes, edges: Sequence[Edge], chosen: Collection[Edge]) -> bytes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from weave_airflow.sync.edge import Edge
+from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.sync.patching.lines import Addition, LineWriter
 from weave_airflow.sync.patching.probe import look
 from weave_airflow.sync.patching.shape import Shape, shape_of

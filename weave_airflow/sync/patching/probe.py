@@ -11,10 +11,8 @@ from typing import Any
 
 import libcst as cst
 from airflow.sdk import DAG, BaseOperator, TaskGroup
-from airflow.sdk.definitions._internal.contextmanager import DagContext
-from airflow.sdk.definitions.mappedoperator import MappedOperator
-from airflow.sdk.definitions.xcom_arg import PlainXComArg
 
+from weave_airflow.airflow_io.sdk import DagContext, MappedOperator, PlainXComArg
 from weave_airflow.sync.patching.sites import Site, with_lines
 from weave_airflow.sync.patching.trial import Trial
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from weave_airflow.sync.edge import Edge
+from weave_airflow.checks.order.suggestions import Edge
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG

@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
-from airflow.models.base import StringID
-from airflow.utils.sqlalchemy import UtcDateTime
 from alembic import op
+
+from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
 revision = "0001"
 down_revision = None

@@ -6,17 +6,18 @@ task once those before it have ended, however they ended, and the task asks the 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from weave_airflow.loads.policy import Policy, outcome_of, run_outcome, worst
+from weave_airflow.airflow_io.running import ended_instances, has_begun
+from weave_airflow.loads.notes import leave, noted
+from weave_airflow.loads.policy import Policy, run_outcome, worst
 from weave_airflow.loads.terms import InvalidLoadError, switch
-from weave_airflow.model.load import BROKEN, HELD_BACK, Note, RunOutcome, TaskOutcome
+from weave_airflow.model.load import BROKEN, HELD_BACK, Note, RunOutcome, TaskOutcome, outcome_of
 from weave_airflow.model.wording import quoted
-from weave_airflow.operators.notes import leave, noted
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, Context
@@ -87,7 +88,7 @@ class RunOutcomeOperator(BaseOperator):
             context["ti"].xcom_push("return_value", {"outcome": RunOutcome.FAILED.value, "tasks": {}})
             raise AirflowFailException(f"The run policy started no task. {error}") from None
         instances: dict[str, list[TaskOutcome]] = {}
-        for task_id, index, state in _ended(context, selected):
+        for task_id, index, state in ended_instances(context, selected):
             instances.setdefault(task_id, []).append(outcome_of(state, noted(context, task_id, index)))
         outcome = run_outcome([each for outcomes in instances.values() for each in outcomes])
         tasks = {task_id: worst(outcomes) for task_id, outcomes in instances.items()}
@@ -118,7 +119,7 @@ def _render_if_allowed(context: Context, jinja_env: Any = None) -> None:
     task: Any = context["task"]
     # `airflow tasks render` gets here too, with no run to ask about.
     running = getattr(context["ti"], "state", None) == "running"
-    if running and not _has_begun(context) and (held := _held_back(context)):
+    if running and not has_begun(context) and (held := _held_back(context)):
         leave(context, Note(held[0]))
         raise AirflowSkipException(f"{_words(held[0]).capitalize()}: {held[1]}.")
     try:
@@ -127,13 +128,6 @@ def _render_if_allowed(context: Context, jinja_env: Any = None) -> None:
         if running:
             leave(context, Note(TaskOutcome.INVALID))
         raise
-
-
-def _has_begun(context: Context) -> bool:
-    """It is resuming, poking again or retrying, which is no new work. Clearing a task starts its tries afresh."""
-    ti: Any = context["ti"]
-    first_try = ti.max_tries - (context["task"].retries or 0) + 1
-    return bool(ti._ti_context_from_server.next_method or context["task_reschedule_count"] or ti.try_number > first_try)
 
 
 def _held_back(context: Context) -> tuple[TaskOutcome, str] | None:
@@ -151,16 +145,7 @@ def _held_back(context: Context) -> tuple[TaskOutcome, str] | None:
     ended = (
         # Only where it matters, since each note is a request.
         (task_id, outcome_of(state, noted(context, task_id, index) if task_id in ancestors else None))
-        for task_id, index, state in _ended(context, policy.selected)
+        for task_id, index, state in ended_instances(context, policy.selected)
         if state != "success"
     )
     return policy.holds_back(ancestors, ended)
-
-
-def _ended(context: Context, task_ids: Collection[str]) -> Iterator[tuple[str, int, str]]:
-    """An EmptyOperator is left out: the scheduler calls it a success without running it."""
-    ti: Any = context["ti"]
-    for instance in ti.get_task_breadcrumbs(ti.dag_id, ti.run_id):
-        task_id = instance["task_id"]
-        if task_id in task_ids and not context["dag"].task_dict[task_id].inherits_from_empty_operator:
-            yield task_id, instance["map_index"], instance["state"]

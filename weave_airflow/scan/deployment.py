@@ -1,32 +1,35 @@
-"""The parts of a scan that need Airflow's database: planning it, paging its snapshot, and publishing it."""
+"""A scan of the whole deployment: planning it, paging its snapshot, and publishing it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from airflow.models.dagrun import DagRun
-from airflow.models.xcom import XComModel
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.files.duplicate_dag_ids import local_bundles, search_files
 from weave_airflow.airflow_io.metadata import xcom
+from weave_airflow.airflow_io.metadata.dags import list_dag_ids
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.alerts import outbox
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.engine import not_judged
+from weave_airflow.checks.rule import Needs
 from weave_airflow.db import tables
 from weave_airflow.findings.store import findings
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.keys import FINDINGS_XCOM_KEY, HANDSHAKE_XCOM_PREFIX, INDEX_XCOM_KEY, SCAN_DAG_ID
-from weave_airflow.scan import parse_store, retention
+from weave_airflow.model.tables import Index, IndexPart
+from weave_airflow.scan import retention
 from weave_airflow.scan.protocol import Failure, Plan, Publication, Shard, SnapshotPage
+from weave_airflow.scan.scanner import Progress, scanning
 from weave_airflow.scan.sealing import new_key
-from weave_airflow.scan.snapshot import list_dag_ids, snapshot
+from weave_airflow.scan.snapshot import PAGE_SIZE, DatabaseSource
 from weave_airflow.settings import settings
 
-PAGE_SIZE = 100
 # With a hundred runs of measurements, one DAG takes megabytes of the API server's memory.
 PAGE_SIZE_WITH_RUNS = 20
 # Airflow's default [core] max_map_length is 1,024.
@@ -48,15 +51,18 @@ def seal_key(session: Session) -> str:
     return str(key)
 
 
-def snapshot_page(
-    session: Session, shard: Shard, after: str, *, runs: bool = True, schedules: bool = False, parsed: bool = False
-) -> SnapshotPage:
+def snapshot_page(session: Session, shard: Shard, after: str, needs: Needs = Needs.RUNS) -> SnapshotPage:
     now = datetime.now(UTC)
     left = [dag_id for dag_id in list_dag_ids(session, now) if dag_id > after and shard.holds(dag_id)]
-    page = left[: PAGE_SIZE_WITH_RUNS if runs else PAGE_SIZE]
-    dags = snapshot(session, page, now, runs=runs, schedules=schedules)
-    next_after = page[-1] if len(left) > len(page) else None
-    return SnapshotPage(now, dags, next_after, parse_store.load(session, page) if parsed else {})
+    dag_ids = left[: PAGE_SIZE_WITH_RUNS if Needs.RUNS in needs else PAGE_SIZE]
+    page = next(DatabaseSource(session, dag_ids, now).pages(needs), SnapshotPage(now, (), None))
+    return replace(page, next_after=dag_ids[-1] if len(left) > len(dag_ids) else None)
+
+
+def judge_deployment(session: Session, now: datetime, judging: Progress) -> list[Outcome]:
+    """Runs a whole scan in this process."""
+    with scanning(DatabaseSource(session, list_dag_ids(session, now), now), FAMILIES.values()) as scanner:
+        return scanner.judge(Index([IndexPart(scanner.find_tables(), search_files(local_bundles()))]), judging)
 
 
 def publish(session: Session, publication: Publication) -> int:
@@ -85,8 +91,7 @@ def _failed_outcomes(
 
 def _empty_abandoned_xcom(session: Session) -> None:
     """What a scan that died left behind. It is sealed, and of no more use."""
-    ended = select(DagRun.id).where(DagRun.dag_id == SCAN_DAG_ID, DagRun.end_date.is_not(None))
-    ours = XComModel.key.in_((FINDINGS_XCOM_KEY, INDEX_XCOM_KEY)) | XComModel.key.startswith(HANDSHAKE_XCOM_PREFIX)
-    rows = session.execute(xcom.entries().where(ours, XComModel.dag_run_id.in_(ended))).all()
+    ours = (FINDINGS_XCOM_KEY, INDEX_XCOM_KEY, HANDSHAKE_XCOM_PREFIX)
+    rows = session.execute(xcom.left_by_ended_runs(SCAN_DAG_ID, ours)).all()
     xcom.remove(session, rows)
     xcom.purge(rows)

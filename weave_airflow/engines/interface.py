@@ -1,0 +1,144 @@
+"""What an engine is: how it reads SQL, where its connections and assets lead, and what it can do."""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import SplitResult, unquote
+
+from weave_airflow.model.definition import Sending
+from weave_airflow.model.tables import Table
+from weave_airflow.sql.dialect import Dialect
+from weave_airflow.sql.names import Database
+from weave_airflow.sql.statement import Statement
+
+if TYPE_CHECKING:
+    from airflow.sdk import Connection
+
+
+class Capability(StrEnum):
+    COMPILE = "compile"
+    DESCRIBE = "describe"
+    MEASURE = "measure"
+    WRITE = "write"
+
+
+class MissingExtraError(ValueError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """What an engine's compiler, profiler and writer are opened with."""
+
+    connection: Connection
+    # The operator's own choice.
+    database: str | None = None
+    # [weave] connections names the connection.
+    is_named: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CatalogueQueries:
+    # Each schema's name. Without it, every schema is taken to exist.
+    schemas: str | None = None
+    # The schema and name of a view or partitioned table, and of a table directly beneath it.
+    beneath: str | None = None
+    # Each view's schema, name and text, where the engine keeps only that.
+    views: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Engine:
+    """It is loaded where its driver may be missing, so it names the code that needs one by its import path."""
+
+    dialect: Dialect
+    # Its other names, as a connection's type, an asset's scheme or --dialect.
+    aliases: tuple[str, ...] = ()
+    port: int | None = None
+    default_schema: str | None = None
+    # How many parts an asset's path has if it names a table.
+    asset_parts: int | None = None
+    # The modules that the extra of its name installs.
+    needs: tuple[str, ...] = ()
+    # Opens a Compiler.
+    compile: str | None = None
+    # What its Compiler is asked about schemas, views and partitions.
+    describe: CatalogueQueries | None = None
+    # Opens a Profiler.
+    measure: str | None = "weave_airflow.engines.other.profiler:open_profiler"
+    # Is a Writer.
+    write: str | None = None
+    # A query may cost money, so its tables are measured only where [weave] connections asks for that.
+    may_bill: bool = True
+    # False for a table format, which assets name and no connection leads to.
+    has_sql: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.dialect.name
+
+    def can(self, capability: Capability) -> bool:
+        return getattr(self, capability) is not None
+
+    def load(self, capability: Capability) -> Any:
+        if not all(map(find_spec, self.needs)):
+            raise MissingExtraError(f"the extra weave-airflow[{self.name}] is not installed here")
+        return pkgutil.resolve_name(getattr(self, capability))
+
+    def server(self, host: str | None, port: int | None) -> str:
+        host = (host or "localhost").lower()
+        return f"{self.name}://{'localhost' if host in ('127.0.0.1', '::1') else host}:{port or self.port or ''}"
+
+    def locate(self, connection: Connection, name: str | None) -> Database:
+        """Goes as far as the connection's own fields say. `name` is the operator's choice of database."""
+        extra, name = connection.extra_dejson, name or connection.schema
+        server = self.server(connection.host, connection.port)
+        if self.default_schema is None:
+            return Database(server, self.dialect, extra.get("catalog", ""), (name,) if name else (), not name)
+        from weave_airflow.sql.commands import parse_search_path  # a task that has only outlets needs no parser
+
+        option = re.search(r"search_path=(\S+)", str(extra.get("options", "")))
+        path = parse_search_path(option[1]) if option else (self.default_schema,)
+        return Database(server, self.dialect, name or "", path, path_assumed=not option)
+
+    def locate_undefined(self, conn_id: str | None, name: str | None) -> Database:
+        path = (self.default_schema,) if self.default_schema else ()
+        return Database(f"connection:{conn_id}", self.dialect, name or "", path, path_assumed=True)
+
+    def table_of(self, asset: SplitResult) -> Table | None:
+        """Reads an asset's URI in the form that the engine's provider sets."""
+        path = [unquote(part) for part in asset.path.strip("/").split("/")]
+        if len(path) != self.asset_parts:
+            return None
+        catalog, schema, name = ["", *path][-3:]
+        return Table(self.server(asset.hostname, asset.port), catalog, schema, name)
+
+    def measured_as(self, uri: str, extra: Mapping[str, object]) -> str | None:
+        """Gives the URI that opens its profiler, in place of an Address, if this outlet needs no connection."""
+        return None
+
+    def refused_by_driver(self, text: str, statements: Sequence[Statement], sending: Sending) -> Iterator[str]:
+        """Says why one text fails as Airflow's operator sends it, though each of its statements compiles."""
+        return iter(())
+
+    def refused_together(self, texts: Sequence[Sequence[Statement]], sending: Sending) -> Iterator[str]:
+        """Says the same of all that a task sends."""
+        return iter(())
+
+
+class FileEngine(Engine):
+    def locate(self, connection: Connection, name: str | None) -> Database:
+        return Database(f"{self.name}://{file_of(connection)}", self.dialect, "", ("main",))
+
+
+def file_of(connection: Connection) -> Path:
+    """A URI's path is parsed into the schema."""
+    host, schema = unquote(connection.host or ""), connection.schema
+    return Path(f"{host}/{schema}" if schema else host).resolve()

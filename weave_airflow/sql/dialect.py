@@ -1,0 +1,88 @@
+"""How one engine reads SQL, where engines differ. Each engine declares its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import sqlglot
+
+COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+ESCAPED = r"'(?:[^'\\]|\\.|'')*(?:'|\\?\Z)"
+_DOLLARS = r"\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
+STANDARD_STRINGS = re.compile(
+    rf"""{COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){ESCAPED}|'(?:[^']|'')*(?:'|\Z)|{_DOLLARS})""", re.DOTALL
+)
+_ANY_STRINGS = re.compile(rf"{COMMENT}|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOLLARS})", re.DOTALL)
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    # As sqlglot calls it. Stored tables' ids depend on it.
+    name: str
+    title: str = ""
+    # Finds comments, quoted names and strings. One quote that is misread would turn the rest inside out.
+    strings: re.Pattern[str] = _ANY_STRINGS
+    # The sqlglot dialect that quotes its names, where that is not its own.
+    quotes_like: str | None = None
+    # The same as `strings`, and what marks a parameter, for a condition that Weave puts into SQL of its own.
+    condition_quotes: re.Pattern[str] = STANDARD_STRINGS
+    parameter: str = r"(?<!\w)\$\d"
+    # Respells such a condition, so that a misspelt name in it is an error.
+    strictly: Callable[[str], str] = str
+    # Respells an operator's argument as a table's name in SQL.
+    table_argument: Callable[[str], str] = str
+    most_name_bytes: int | None = None
+    temporary_schema: str | None = None
+    # A bare name is folded to lower case, and a quoted one is compared exactly.
+    exact_names: bool = False
+    # One session can reach several catalogs, and a name with * in it several tables.
+    wide_names: bool = True
+    use_sets_catalog: bool = False
+    # A table that is renamed without a schema moves to the session's.
+    rename_moves: bool = False
+    # A CTE sees itself and later ones without RECURSIVE.
+    ctes_see_all: bool = False
+    # It has VACUUM, ANALYZE, LOCK, GRANT and COMMENT in PostgreSQL's form.
+    has_upkeep: bool = False
+    # Functions without brackets, which the parser takes for columns.
+    bare_functions: tuple[str, ...] = ()
+    # A value of an INSERT may use the columns set before it.
+    values_see_columns: bool = False
+    # CREATE TABLE adds its query's columns to those that it lists.
+    merges_columns: bool = False
+    refuses_byte_order_mark: bool = False
+    # Its driver marks parameters with %.
+    percent_parameters: bool = True
+    # It converts no value unasked; or a column's type is only a hint.
+    strict_types: bool = False
+    typeless: bool = False
+
+    @cached_property
+    def grammar(self) -> sqlglot.Dialect:
+        """The DAG processor imports this module, and does without sqlglot."""
+        import sqlglot
+
+        return sqlglot.Dialect.get_or_raise(self.name)
+
+    def quote(self, *parts: str | None) -> str:
+        """Joins the parts of a name that are given."""
+        return ".".join(_quoted(part, self.quotes_like or self.name) for part in parts if part)
+
+    def name_key(self, name: str) -> str:
+        """Is equal for two names that mean one thing."""
+        return name if self.exact_names else name.lower()
+
+
+GENERIC = Dialect("")
+
+
+@lru_cache(maxsize=4096)
+def _quoted(name: str, dialect: str) -> str:
+    from sqlglot import exp
+
+    return exp.to_identifier(name, quoted=True).sql(dialect)
