@@ -72,7 +72,7 @@ def binned(quantiles: Quantiles) -> Sketch:
     most = values[bisect_right(places, count - FEWEST_IN_A_BIN) - 1]
     if least == most:
         least = most = _finite(float(f"{most:.1e}"))
-    reach = (most / 4 - least / 4) or abs(most) / 8 or 1
+    reach = (most / 4 - least / 4) or abs(most) / 16 or 1
     for end, neighbour, value, way in ((0, cuts[1][0], least, -1), (count, cuts[-2][0], most, 1)):
         if is_crowded(abs(end - neighbour), count):
             edge = roundest(*sorted(_finite(value + way * far * reach) for far in (0.5, 2)))
