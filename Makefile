@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-distributed test-install bench lint docs pins ui
+.PHONY: setup demo test test-fast test-distributed test-install bench lint docs pins ui
 
 # Compiled here for where Python is told to write no bytecode: each of Airflow's tasks is a new process.
 setup: .venv/installed
@@ -19,6 +19,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
+
+test-fast: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m "not e2e and not slow" $(ARGS)
 
 test-distributed: setup
 	$(BIN)/pytest tests/distributed $(ARGS)

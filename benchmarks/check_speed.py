@@ -14,8 +14,8 @@ from airflow.dag_processing.dagbag import DagBag
 
 from benchmarks.estate import statements
 from weave_airflow.analysis.sql.script import read_script
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.collect import templates
+from weave_airflow.quiet import quiet_airflow
 from weave_airflow.services.check import check_path
 
 DAGS, TASKS, ROUNDS = 100, 20, 5

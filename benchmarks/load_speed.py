@@ -20,8 +20,8 @@ import pandas as pd
 
 from benchmarks.environments import python_with
 from tests.support.servers import Postgres
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.operators import KeyedLoadOperator
+from weave_airflow.quiet import quiet_airflow
 
 ROUNDS = 5
 # Of each hundred rows, one is deleted and three are updated, and one more is new.

@@ -24,8 +24,8 @@ from benchmarks.environments import python_with
 from tests.gauges.exact import exact_psi
 from tests.support.servers import Postgres
 from weave_airflow.analysis.spread import shift
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.model.tables import Table
+from weave_airflow.quiet import quiet_airflow
 from weave_airflow.warehouse.gauge import Budget
 from weave_airflow.warehouse.gauges.opening import open_gauge
 

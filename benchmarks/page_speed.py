@@ -14,8 +14,8 @@ from tests.support.deployment import Deployment
 from tests.support.homes import new_home
 from tests.support.servers import Postgres
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.model.finding import Answer, Finding, Outcome, stable_id
+from weave_airflow.quiet import quiet_airflow
 from weave_airflow.store import findings
 
 DAG_IDS = [f"dag_{number}" for number in range(200)]

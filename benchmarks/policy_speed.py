@@ -17,7 +17,7 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from benchmarks import estate
 from tests.support.homes import new_home
-from weave_airflow.cli.console import quiet_airflow
+from weave_airflow.quiet import quiet_airflow
 
 FILES, ROUNDS, RUNS = 50, 15, 5
 DAG_FILE = f"""

@@ -15,9 +15,9 @@ from sqlalchemy import text
 from benchmarks.estate import Estate, dag_id_of
 from tests.support.homes import ROOT
 from tests.support.servers import Postgres
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.demo.local_airflow import Visitor
 from weave_airflow.protocol import SECRET_HEADER, SECRET_VARIABLE
+from weave_airflow.quiet import quiet_airflow
 
 BURST = 200
 # Added to weave.py. Airflow gives each task a process of its own.

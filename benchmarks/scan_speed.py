@@ -23,8 +23,8 @@ from sqlalchemy.orm import Session
 from benchmarks.estate import SQL_TASKS, Estate, dag_id_of, statements
 from tests.support.servers import Postgres
 from weave_airflow.analysis.sql.script import read_script
-from weave_airflow.cli.console import quiet_airflow
 from weave_airflow.cli.database import use_stored_connections
+from weave_airflow.quiet import quiet_airflow
 
 ROUNDS, RUN_ENDS = 3, 20
 FLOOR = (

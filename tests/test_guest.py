@@ -99,6 +99,7 @@ def test_weave_finds_the_server_where_airflows_workers_do(monkeypatch, env, url)
     assert api_url() == url
 
 
+@pytest.mark.slow
 def test_a_server_that_never_finishes_answering_costs_a_batch_of_callbacks_two_waits(tmp_path, configure, monkeypatch):
     monkeypatch.setattr(callbacks, "_spent", [])
     monkeypatch.setenv("AIRFLOW_VAR_WEAVE_CALLBACK_SECRET", "s")

@@ -21,6 +21,8 @@ from weave_airflow.collect.fires import declared_event
 from weave_airflow.model.schedule import DeclaredEvent, Event, Schedules
 from weave_airflow.model.snapshot import Context, Dag
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def cluster():

@@ -18,6 +18,8 @@ from weave_airflow.cli.main import new_parser
 from weave_airflow.events import stored_events
 from weave_airflow.settings import Settings, read_settings
 
+pytestmark = pytest.mark.e2e
+
 
 def dag_of(page):
     names = {}

@@ -157,6 +157,7 @@ def own(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
+@pytest.mark.slow
 def test_any_notifier_can_be_used_and_one_that_hangs_is_stopped(own, tmp_path):
     arguments = {"path": str(tmp_path / "out"), "body": "{{ weave.text }}"}
     assert send(notifier="own_notifiers.ToFile", arguments=arguments) is None

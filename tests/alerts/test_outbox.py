@@ -81,6 +81,7 @@ def toasts(session):
 FAILED, MENDED = ("problem", "runs.failed", "sales"), ("cleared", "runs.failed", "sales")
 
 
+@pytest.mark.slow
 @one_engine
 def test_48_failures_then_a_success_make_48_toasts_one_alert_and_one_on_recovery(session, deployment):
     deployment.dag("sales")

@@ -96,6 +96,7 @@ def check(wh, run, source, shares):
             assert all(abs(parts[p] - whole * share) <= (unit or 0) + slack for p, share in expected.items())
 
 
+@pytest.mark.slow
 @seeded
 @given(source=sources(["x", "x", "y", "z", None]), driver=drivers(["x", "x", "y", None]), rule=rules, kind=weight_types)
 def test_a_split_conserves_every_row_and_agrees_with_pandas(wh, source, driver, rule, kind):
@@ -110,6 +111,7 @@ def test_a_split_conserves_every_row_and_agrees_with_pandas(wh, source, driver, 
     check(wh, lambda: split(sign_rule=rule, **arguments), source, shares)
 
 
+@pytest.mark.slow
 @seeded
 @given(source=sources([*NODES, "z", None]), driver=drivers(["x", "y"]), tree=trees(), rule=rules, kind=weight_types)
 def test_a_dimension_conserves_every_row_and_agrees_with_pandas(wh, source, driver, tree, rule, kind):

@@ -53,6 +53,7 @@ def test_a_failure_undoes_ddl_too(wh):
         assert db.columns(db.table("half")) is None
 
 
+@pytest.mark.slow
 def test_a_second_writer_of_a_table_waits_and_then_gives_up(wh):
     second = "from weave_airflow.warehouse.writing import writing\n"
     second += "with writing('wh', wait_seconds=0.2) as db: db.lock(db.table('T'))"

@@ -217,6 +217,7 @@ def healthy(kind, dice, days):
         yield total if "growing" in kind else size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["noisy", "weekly", "growing", "growing weekly"])
 def test_healthy_tables_give_high_confidence_in_at_most_one_run_of_two_hundred(kind):
     dice, high, judged = random.Random(kind), 0, 0

@@ -70,6 +70,7 @@ def test_nan_and_infinity_are_not_empty_and_leave_the_score_finite(site):
     assert score == pytest.approx(exact_psi(old, new), abs=0.02)
 
 
+@pytest.mark.slow
 @on(*SKETCHING)
 def test_a_sample_of_sorted_periodic_or_mostly_empty_values_is_close_and_repeatable(site):
     names = ("rising", "periodic", "rare")
@@ -125,6 +126,7 @@ def test_names_with_quotes_spaces_percent_signs_and_accents_work(site):
     assert site.before(table + "'").rows == 0
 
 
+@pytest.mark.slow
 def test_a_table_of_a_thousand_columns_works(site):
     rows = [[None if column % 64 == row else column + row / 4 for column in range(1000)] for row in range(52)]
     site.fill({f"c{column}": "real" for column in range(1000)}, rows)

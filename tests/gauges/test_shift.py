@@ -33,6 +33,7 @@ def test_the_score_is_within_two_hundredths_of_the_exact_one_or_a_twentieth_of_a
         assert between(before, before).score == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("count", [50, 300, 1000])
 def test_a_small_table_whose_bins_are_coarse_still_shows_a_clear_shift_and_no_false_one(shape, count):

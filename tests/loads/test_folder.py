@@ -239,6 +239,7 @@ def killed_at(step, root, monkeypatch, **options):
     return True
 
 
+@pytest.mark.slow
 def test_a_load_killed_at_any_point_is_finished_or_undone_by_the_next_even_of_another_batch(root, monkeypatch):
     monkeypatch.setattr(turns, "LEASE_SECONDS", 0.4)
     old, batch = {"a.csv": "old", "gone.csv": "old"}, {"a.csv": "new", "x/b.csv": "new"}

@@ -52,6 +52,7 @@ def die_at(connection, last):
     os._exit(AFTER_COMMIT)
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_statement_leaves_all_old_or_all_new_and_a_retry_succeeds(wh, processes):
     create(wh, columns=CONSTRAINED)
     old_mark = load(**dated(OLD)).bookmark
@@ -82,6 +83,7 @@ def load_slowly(connection, weight, together, results):
     results.put((result.change.deletes, result.bookmark, seen[0], weight))
 
 
+@pytest.mark.slow
 def test_two_loads_of_one_target_take_turns(wh, processes):
     create(wh, OLD)
     together, results = processes.Barrier(2), processes.Queue()

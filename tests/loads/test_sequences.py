@@ -55,6 +55,7 @@ def some_rows(dice, table):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "columns"), [(1, PLAIN), (2, CONSTRAINED)], ids=["plain", "constrained"])
 def test_a_sequence_of_loads_does_what_the_model_does(wh, seed, columns):
     create(wh, columns=columns)

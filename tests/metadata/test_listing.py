@@ -50,6 +50,7 @@ def every_page(session, query, size):
     return total, [finding for page in pages for finding in page]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("least", ["low", "high"])
 @pytest.mark.usefixtures("stored")
 def test_the_pages_and_the_summary_say_what_the_whole_report_says(session, configure, least):

@@ -150,6 +150,7 @@ def test_two_scans_at_once_store_each_finding_once(engine, session, deployment):
     assert [(f.dag_id, f.last_seen) for f in said(session)] == [(f"dag_{number}", latest) for number in range(5)]
 
 
+@pytest.mark.slow
 def test_a_warehouse_that_freezes_mid_scan_is_unchecked_and_its_problem_stays(session, deployment, wh, monkeypatch):
     deployment.add(sql_dag("SELECT nope FROM feed"))
     scanned(session)

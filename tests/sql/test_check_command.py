@@ -61,6 +61,7 @@ def test_a_bad_path_or_dialect_is_named(project):
             check_path(path, offline=True, dialect=dialect)
 
 
+@pytest.mark.slow
 def test_the_pre_commit_hook_needs_no_database_and_its_sarif_has_files_and_lines(project, tmp_path):
     (project.folder / "broken.py").write_text("from airflow.sdk import DAG\nprint('noise')\n1 / 0\n")
     project.write("\n".join(f"sql({name!r}, {text!r})" for name, text in PLAIN.items()))
@@ -90,12 +91,14 @@ def test_an_errors_own_text_is_in_no_finding(project):
     assert ("OSError at line" in finding.text, "FAKE123" in repr(finding)) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_file_that_did_not_load_never_passes(project, tmp_path):
     project.write("import pandsa")
     done = command(new_home(tmp_path / "home"), "weave", "check", project.folder, "--offline", status=1)
     assert ("Install it" in done.stdout, "could not be loaded here" in done.stderr) == (True, True)
 
 
+@pytest.mark.slow
 def test_a_file_that_never_ends_or_leaves_a_thread_is_named_and_the_rest_are_judged(project, tmp_path):
     project.write("import time\nwhile True:\n    try: time.sleep(9)\n    except: pass", "endless")
     project.write("import threading; threading.Thread(target=threading.Event().wait).start()", "lingers")
@@ -108,6 +111,7 @@ def test_a_file_that_never_ends_or_leaves_a_thread_is_named_and_the_rest_are_jud
     assert 'can run before "a" has written it' in said
 
 
+@pytest.mark.slow
 def test_what_another_policy_makes_of_a_task_is_what_is_stored_and_judged(project, tmp_path):
     home = new_home(tmp_path / "home")
     (home.home / "config").mkdir()
@@ -121,6 +125,7 @@ def test_what_another_policy_makes_of_a_task_is_what_is_stored_and_judged(projec
     assert (carried.count("staging"), carried.count("prod")) == (2, 0)
 
 
+@pytest.mark.slow
 def test_a_setting_that_is_ignored_is_named_with_the_one_that_was_meant(project, tmp_path):
     home = new_home(tmp_path / "home")
     with (home.home / "airflow.cfg").open("a") as file:

@@ -180,6 +180,7 @@ def fails_for_real(warehouse, script, number):
     return False
 
 
+@pytest.mark.slow
 def test_a_script_is_a_problem_exactly_when_running_it_fails(project, warehouse):
     wrong = {}
     for number, script in enumerate(SCRIPTS + ONLY_ON[warehouse.dialect]):
@@ -454,6 +455,7 @@ def test_an_unreachable_database_is_unchecked(project, warehouse, tmp_path):
     assert not (tmp_path / "absent.db").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("conn_type", ["postgres", "mysql"])
 def test_a_server_that_says_nothing_is_unchecked_and_offline_it_is_not_called(project, monkeypatch, conn_type):
     with socket.create_server(("127.0.0.1", 0)) as server:

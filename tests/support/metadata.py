@@ -32,7 +32,7 @@ def migrated_mariadb(mariadb, tmp_path_factory):
     return name
 
 
-@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+@pytest.fixture(params=["sqlite", *(pytest.param(name, marks=pytest.mark.slow) for name in ("postgresql", "mariadb"))])
 def engine(request, tmp_path):
     if request.param == "sqlite":
         url = f"sqlite:///{shutil.copy(request.getfixturevalue('migrated_sqlite'), tmp_path)}"

@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from textwrap import indent
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -56,6 +57,7 @@ def ancestors(edges):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(pipelines())
 def test_applying_every_suggestion_leaves_nothing_to_suggest_and_no_cycle(weave_sync, pipeline):
