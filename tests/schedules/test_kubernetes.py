@@ -21,6 +21,8 @@ from weave_airflow.schedules.cron import CronError, meaning
 from weave_airflow.schedules.cronjob import manifest
 from weave_airflow.schedules.fires import declared_event
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.fixture(scope="module")
 def cluster():
