@@ -15,7 +15,6 @@ from collections.abc import Callable
 from tests.support.servers import Postgres
 from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.operators import AllocationSplitOperator
-from weave_airflow.quiet import quiet_airflow
 
 ROUNDS = 9
 DEPARTMENTS, PRODUCTS = 1000, 4

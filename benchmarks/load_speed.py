@@ -22,7 +22,6 @@ from benchmarks.environments import python_with
 from tests.support.servers import Postgres
 from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.operators import KeyedLoadOperator
-from weave_airflow.quiet import quiet_airflow
 
 ROUNDS = 5
 # Of each hundred rows, one is deleted and three are updated, and one more is new.

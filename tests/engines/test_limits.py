@@ -92,12 +92,12 @@ def test_the_portable_gauge_leaves_a_waiting_query_and_cancels_it(filled):
 @on("duckdb")
 def test_a_duckdb_file_is_free_between_questions_and_is_locked_while_another_process_has_it(filled):
     profiler, table = filled.profiler(), Table("", "", "main", "t")
-    assert profiler.before(table, Budget(60)).rows == 2000
+    assert profiler.before(table, Budget(60)).spread.rows == 2000
     hold = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print('held', flush=True); sys.stdin.read()"
     command = [sys.executable, "-c", hold, filled.connection["host"]]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
         assert holder.stdout.readline() == "held\n"
-        assert reason(profiler.after, table, Budget(60)) == "was locked"
+        assert reason(profiler.after, table, None, Budget(60)) == "was locked"
 
 
 @on("duckdb")

@@ -10,7 +10,7 @@ from weave_airflow.findings.listing import Query
 from weave_airflow.findings.reports import NotFoundError, Reader
 from weave_airflow.findings.store import findings
 from weave_airflow.model.finding import Answer, Finding, Outcome, stable_id
-from weave_airflow.model.verdict import Confidence
+from weave_airflow.model.verdict import About, Confidence
 
 DAGS = ("alpha", "beta", "gamma", "hidden")
 ANN = Reader("ann", frozenset(DAGS[:3]))
@@ -25,7 +25,7 @@ def random_finding(dice, rule, dag_id):
     if rule == "config.import":
         answer, confidence, text, evidence = Answer.PROBLEM, Confidence.HIGH, "It raises.", {"file": "all.py"}
     id_ = stable_id(str(dice.random()))
-    return Finding(id_, answer, rule, dag_id, dice.choice((None, *TASKS)), text, confidence, evidence)
+    return Finding(id_, answer, rule, dag_id, dice.choice((None, *TASKS)), text, confidence, *About.split(evidence))
 
 
 @pytest.fixture

@@ -138,6 +138,7 @@ def test_grouping_by_a_key_that_the_run_adds_is_no_problem(project, pg_sales):
     assert_verdicts(project, key="unchecked: primary key", later="unchecked: primary key", other="problem")
 
 
+@pytest.mark.slow
 def test_a_server_that_speaks_german_gives_the_same_answers(project, pg_sales, monkeypatch):
     project.tasks(
         "task(lambda: 1, task_id='python')() >> made",

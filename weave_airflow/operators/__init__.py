@@ -12,7 +12,7 @@ from weave_airflow.operators.checks import (
 )
 from weave_airflow.operators.digest import DigestOperator
 from weave_airflow.operators.loads import FolderLoadOperator, KeyedLoadOperator
-from weave_airflow.operators.scan import PlanScanOperator
+from weave_airflow.operators.scan import FindTablesOperator, PlanScanOperator, PublishFindingsOperator
 
 __all__ = [
     "CHECK_OPERATORS",

@@ -1,5 +1,6 @@
 """What both formats must do."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_a_table_that_came_out_empty_has_no_rows_and_no_sketch(table):
 def test_before_equals_after_when_the_task_made_no_version(table):
     table.replace(amounts(11))
     _, now, earlier = measure(table, mark(table))
-    assert earlier == now
+    assert earlier == replace(now, seconds=0)
 
 
 @pytest.mark.parametrize("loss", ["history", "history behind an empty version", "files", "table"])
