@@ -1,4 +1,4 @@
-"""The cluster policy: adds Weave's run-end callback and measuring hooks, and carries along what serialization loses."""
+"""The cluster policy: adds Weave's run-end callback and measuring hooks, and embeds what serialization loses."""
 
 from __future__ import annotations
 

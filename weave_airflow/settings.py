@@ -33,8 +33,8 @@ class Settings(BaseModel):
     project_name: str = Field("Airflow", description="What reports call this deployment.")
     policy: bool = Field(
         True,
-        description="Whether the cluster policy adds Weave's run-end callback and measuring hooks, and carries "
-        "along the SQL that Airflow's stored copy of a DAG loses.",
+        description="Whether the cluster policy adds Weave's run-end callback and measuring hooks, and embeds "
+        "the SQL that Airflow's stored copy of a DAG loses.",
     )
     fallback_users: Names = Field(
         (), description="Comma-separated user names to tell about a run that nobody triggered and nobody owns."
@@ -59,7 +59,7 @@ class Settings(BaseModel):
     )
     shard_size: int = Field(200, ge=1, description="About how many DAGs one check task takes.")
     retention_days: int = Field(
-        90, ge=1, le=36_500, description="How long resolved findings, their read marks and messages are kept."
+        90, ge=1, le=36_500, description="How long resolved findings, their read state and messages are kept."
     )
     connections: Names = Field(
         (),
@@ -177,7 +177,7 @@ def settings() -> Settings:
 
 
 def policy_settings() -> Settings:
-    """Only those that the policy uses, since it runs at every parse and Airflow takes its time over each."""
+    """Reads only the policy's own, since it runs at every parse and Airflow takes its time over each."""
     return read_settings("policy", "operators", "unmeasured_tasks")[0]
 
 

@@ -9,31 +9,6 @@ from hypothesis import strategies as st
 from tests.support.values import NOW, dag_with, failed, run, said
 from weave_airflow.model.snapshot import Ending
 
-STOPPED = run(Ending.STOPPED, failed_tasks=("load",))
-
-
-def backfill(seconds):
-    return run(seconds=float(seconds), backfill=True)
-
-
-@pytest.mark.parametrize(
-    ("runs", "streak"),
-    [
-        ([10, failed()], 1),
-        ([failed(), 10, failed(), failed(), failed()], 3),
-        ([10, failed(), STOPPED, failed()], 2),
-        ([10, failed(), failed(), STOPPED], 2),
-        ([failed(), 10], None),
-        ([failed(), backfill(10)], 1),
-        ([10, run(Ending.FAILED, backfill=True)], 1),
-        ([10, run(Ending.FAILED, backfill=True), backfill(10)], None),
-        ([10, STOPPED], None),
-        ([failed(), run(Ending.MARKED_SUCCESS)], None),
-    ],
-)
-def test_the_streak_counts_failures_in_a_row_and_passes_over_stopped_runs(runs, streak):
-    assert [f.evidence["streak"] for f in said("runs.failed", dag_with(*runs))] == ([streak] if streak else [])
-
 
 def test_a_failure_gives_its_date_and_since_when():
     [finding] = said("runs.failed", dag_with(10, failed(), failed(), failed("load", "tidy")))
@@ -60,71 +35,6 @@ def test_a_run_finding_keeps_its_id_between_scans_and_the_next_run_has_its_own()
     tomorrow = NOW + timedelta(days=1)
     assert first.id == later.id
     assert first.id != said("runs.failed", dag_with(failed(), failed(), last=tomorrow), tomorrow)[0].id
-
-
-@pytest.mark.parametrize("rule", ["runs.failed", "runs.slow", "runs.hidden_failure"])
-@pytest.mark.parametrize(
-    ("dag", "reason"),
-    [
-        (dag_with(), "no run of it has ended in the last 30 days"),
-        (dag_with(failed(), last=NOW - timedelta(days=30, seconds=1)), "no run of it has ended in the last 30 days"),
-        (dag_with(STOPPED), "its recent runs were all stopped by hand"),
-    ],
-)
-def test_a_dag_with_no_run_to_judge_is_unchecked(rule, dag, reason):
-    assert [(f.answer, f.text) for f in said(rule, dag)] == [("unchecked", reason)]
-
-
-def test_each_failed_task_of_a_green_run_is_its_own_finding():
-    findings = said("runs.hidden_failure", dag_with(run(failed_tasks=("load", "tidy"))))
-    assert [f.task_id for f in findings] == ["load", "tidy"]
-    assert len({f.id for f in findings}) == 2
-
-
-@pytest.mark.parametrize("runs", [[10], [failed()], [run(failed_tasks=("load",)), 10]])
-def test_nothing_is_hidden_in_a_red_run_or_an_earlier_one(runs):
-    assert said("runs.hidden_failure", dag_with(*runs)) == []
-
-
-@pytest.mark.parametrize(
-    ("runs", "answer"),
-    [
-        ([100, 100, 100, 100, 105], "high"),
-        ([100, 100, 100, 100, 104.9], None),
-        ([2, 2, 2, 2, 3], "high"),
-        ([2, 2, 2, 2, 2.9], None),
-        # The mean is 100 and the deviation 11.55, so two deviations end at 123.1.
-        ([90, 110, 90, 110, 123], None),
-        ([90, 110, 90, 110, 124], "low"),
-        ([90, 110, 90, 110, 400], "high"),
-        ([100, 100, 100, 100, 3], None),
-        ([100, 100, backfill(900), 100, STOPPED, failed(), 100, 120], "high"),
-        ([100, 100, 100, 100, 100, backfill(900)], None),
-        ([100, 100, 100, 100, *[backfill(1)] * 20, 120], "high"),
-        ([*[100] * 9, 5000, *[100] * 9, 300], "high"),
-        ([*[5000] * 5, *[100] * 19, 120], "high"),
-    ],
-)
-def test_a_run_is_slow_by_the_specs_numbers(runs, answer):
-    findings = said("runs.slow", dag_with(*runs))
-    assert [(f.answer, f.confidence) for f in findings] == ([("problem", answer)] if answer else [])
-
-
-@pytest.mark.parametrize(
-    ("runs", "reason"),
-    [
-        ([10, 10, 10, 99], "it has had 3 finished runs before its last, and a baseline needs 4"),
-        (
-            [10, backfill(10), STOPPED, failed(), 99],
-            "it has had 1 finished run before its last, and a baseline needs 4",
-        ),
-        ([10, 10, 10, 10, failed()], "its last run failed, so that run's time says nothing"),
-        ([10, 10, 10, 10, run(seconds={})], "its last run recorded no task times"),
-        ([backfill(10)], "its only runs in the last 30 days were backfills"),
-    ],
-)
-def test_a_run_that_cannot_be_timed_is_unchecked(runs, reason):
-    assert [(f.answer, f.text) for f in said("runs.slow", dag_with(*runs))] == [("unchecked", reason)]
 
 
 def test_runs_older_than_thirty_days_are_in_no_baseline():

@@ -11,6 +11,7 @@ import pytest
 from alembic import command
 from sqlalchemy import JSON, DateTime, MetaData, delete, insert, select
 
+from weave_airflow.airflow_io.definitions.stored import read_stored
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.engine import judge
 from weave_airflow.db import tables
@@ -18,6 +19,7 @@ from weave_airflow.db.manager import WeaveDBManager
 from weave_airflow.findings.inbox import inbox
 from weave_airflow.findings.reports import Reader, stored_report
 from weave_airflow.findings.store import read_state
+from weave_airflow.measure import store as measure_store
 from weave_airflow.measure.history import take_in
 from weave_airflow.model.snapshot import Context
 from weave_airflow.scan.snapshot import snapshot
@@ -113,3 +115,22 @@ def test_the_baselines_and_the_measurements_that_waited_in_xcom_are_judged(upgra
     assert said["data.spread", "sales"].evidence["score"] > 0.25
     assert "under 50 values" in said["data.spread", "salaries"].text
     assert ("data.rows", "salaries") not in said
+
+
+def test_a_reason_that_the_release_stored_as_a_gap_is_read():
+    table = {
+        "id": "t",
+        "label": "t",
+        "taken_at": "2026-01-01T00:00:00Z",
+        "gap": "locked",
+        "after": {"rows": 1, "gap": "slow"},
+    }
+    read = measure_store.read(json.dumps({"tables": [table], "gap": "a function", "observed": {"gap": "more"}}), None)
+    reasons = [each.incomplete_reason for each in (read, read.observed, read.tables[0], read.tables[0].after)]
+    assert reasons == ["a function", "more", "locked", "slow"]
+    label = json.dumps({"load": {"gap": "it is Python"}})
+    stored = {
+        "tasks": [{"__var": {"task_id": "load"}}],
+        "edge_info": {"weave:definition": {"weave:1": {"label": label}}},
+    }
+    assert read_stored("sales", stored, {}).tasks[0].definition.incomplete_reason == "it is Python"

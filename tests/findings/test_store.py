@@ -17,8 +17,8 @@ from weave_airflow.checks.runs import RUNS
 from weave_airflow.db import tables
 from weave_airflow.db.manager import WeaveDBManager
 from weave_airflow.db.state import NotMigratedError, require_migrated
-from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.store import findings, messages, read_state
+from weave_airflow.findings.store.messages import Message, MessageKind
 from weave_airflow.model.snapshot import Context
 from weave_airflow.scan import retention
 from weave_airflow.sync import store

@@ -10,9 +10,9 @@ from sqlalchemy import delete, select, update
 from weave_airflow.db import tables
 from weave_airflow.findings import reports
 from weave_airflow.findings.inbox import inbox
-from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.reports import NotFoundError, Reader
 from weave_airflow.findings.store import messages, read_state
+from weave_airflow.findings.store.messages import Message, MessageKind
 from weave_airflow.model.keys import handshake_key
 from weave_airflow.scan.deployment import publish as publish_scan
 from weave_airflow.scan.protocol import Publication

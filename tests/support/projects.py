@@ -26,6 +26,10 @@ def rebuild(target, source):
 PLAIN = {"a": rebuild("t", "feed"), "b": rebuild("u", "t")}
 
 
+def as_tasks(edges="", **statements):
+    return "\n".join([*(f"{task_id} = sql({task_id!r}, {text!r})" for task_id, text in statements.items()), edges])
+
+
 class Project:
     """A folder of DAG files, judged as `weave check` judges it."""
 
@@ -38,8 +42,7 @@ class Project:
         return self
 
     def tasks(self, edges="", dag_id="sales", **statements):
-        lines = [f"{task_id} = sql({task_id!r}, {text!r})" for task_id, text in statements.items()]
-        return self.write("\n".join([*lines, edges]), dag_id)
+        return self.write(as_tasks(edges, **statements), dag_id)
 
     def report(self, offline=False, dialect="postgres"):
         return check_path(self.folder, offline=offline, dialect=dialect).report

@@ -21,7 +21,7 @@ class Fires:
         return self._following(_info(run))
 
     def since(self, last: Started | None, saved_at: datetime) -> Iterator[DagRunInfo]:
-        """From the last real run where that is possible, since a delta's fires hang on where they began."""
+        """Starts from the last real run if it can, since a delta's fires hang on where they began."""
         earliest = self._restriction.earliest
         if last and (following := self._next(_info(last))) and following.run_after >= saved_at:
             return self.after(last)
@@ -52,7 +52,7 @@ def _info(run: Started) -> DagRunInfo:
 
 
 def _dates(stored: Mapping[str, Any]) -> tuple[float | None, float | None]:
-    """As Airflow has it: the earliest start and the latest end, of the DAG and its tasks."""
+    """Gives what Airflow goes by: the earliest start and the latest end of the DAG and its tasks."""
     tasks = [task["__var"] for task in stored["tasks"]]
     parts = [stored, *tasks, *(task.get("partial_kwargs", {}) for task in tasks)]
     starts, ends = (

@@ -24,13 +24,13 @@ _PAGE_SIZE = 200
 
 
 def backlogs(session: Session) -> list[Backlog]:
-    """For each configured channel: how many alerts wait, since when, and why. It names no DAG and no secret."""
+    """Says how many alerts wait for each channel, since when, and why. It names no DAG and no secret."""
     channels = settings().alert_channels
     return store.backlogs(session, channels) if channels else []
 
 
 def queue(session: Session, now: datetime, dag_ids: Collection[str] | None = None) -> None:
-    """For these DAGs, or all. The caller commits."""
+    """Covers these DAGs, or all. The caller commits."""
     channels = settings().alert_channels
     if not channels or (dag_ids is not None and not dag_ids):
         return

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, u
 from sqlalchemy.orm import Session
 
 from weave_airflow.alerts.alert import Alert, Backlog, Followed, Incident, State
+from weave_airflow.db.state import for_each
 from weave_airflow.db.tables import alert, channel, finding, incident, snooze
 from weave_airflow.model.finding import Answer
 from weave_airflow.model.verdict import Confidence
@@ -40,7 +41,7 @@ def dags_snoozed_in_outbox(session: Session, name: str, now: datetime) -> set[st
 
 
 def followed(session: Session, channels: Collection[str], dag_ids: Collection[str] | None) -> dict[Key, Followed]:
-    """With None, the incidents that are about no DAG."""
+    """Given None, it reads the incidents that are about no DAG."""
     about = incident.c.dag_id.is_(None) if dag_ids is None else incident.c.dag_id.in_(dag_ids)
     return {
         (row.channel, row.id): Followed(_incident(row.id, row), row.opened_at, row.snoozed_as, row.unsure_since)
@@ -49,9 +50,9 @@ def followed(session: Session, channels: Collection[str], dag_ids: Collection[st
 
 
 def follow(session: Session, before: Mapping[Key, Followed], after: Mapping[Key, Followed]) -> None:
-    if outdated := [{"name": key[0], "key": key[1]} for key, old in before.items() if after.get(key) != old]:
-        which = incident.c.channel == bindparam("name"), incident.c.id == bindparam("key")
-        session.connection().execute(delete(incident).where(*which), outdated)
+    outdated = [{"name": key[0], "key": key[1]} for key, old in before.items() if after.get(key) != old]
+    which = incident.c.channel == bindparam("name"), incident.c.id == bindparam("key")
+    for_each(session, delete(incident).where(*which), outdated)
     rows = [
         _about(new.incident)
         | {"channel": name, "id": id_}
@@ -59,8 +60,7 @@ def follow(session: Session, before: Mapping[Key, Followed], after: Mapping[Key,
         for (name, id_), new in after.items()
         if before.get((name, id_)) != new
     ]
-    if rows:
-        session.connection().execute(insert(incident), rows)
+    for_each(session, insert(incident), rows)
 
 
 def post(session: Session, alerts: Iterable[tuple[str, Alert]]) -> None:
@@ -70,8 +70,7 @@ def post(session: Session, alerts: Iterable[tuple[str, Alert]]) -> None:
         | {"state": new.state.value, "message": new.message, "created_at": new.at}
         for name, new in alerts
     ]
-    if rows:
-        session.connection().execute(insert(alert), rows)
+    for_each(session, insert(alert), rows)
 
 
 def unsent(session: Session, dag_ids: Collection[str], now: datetime) -> dict[Key, int]:

@@ -1,4 +1,4 @@
-"""Sends a message through an Airflow notifier or to a webhook. Only the courier's process imports this."""
+"""Sends a message through an Airflow notifier or to a webhook. Only the sender's process imports this."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ def incident_of(found: Finding) -> Incident:
 
 
 def began(found: Sequence[Finding], now: datetime) -> Alert:
-    """From the findings of one incident."""
+    """Takes the findings of one incident."""
     first, *others = sorted(found, key=lambda each: each.text)
     if first.rule in FILE_RULES and not first.dag_id.startswith(FILE_PREFIX):
         first = first.with_about(dag_ids=(first.dag_id,))

@@ -37,7 +37,7 @@ class _Check:
         self._names: dict[Side, Name] = {}
 
     def run(self) -> list[SqlError | Unverified]:
-        """It also tells the stand-ins what the result table will be."""
+        """It also tells the stub tables what the result table will be."""
         allocation = self._read.allocation
         if not self._script.lost:
             names = {side: read_name(name.sql, self._dialect) for side, name in self._read.names.items()}

@@ -76,7 +76,7 @@ def assigned(reaches: Collection[str]) -> str:
 
 
 def cycle_among(rootless: list[tuple[int, int, object]]) -> list[object]:
-    """From the rows of ROOTLESS. Each node is followed by its parent, and the first comes again at the end."""
+    """Takes the rows of ROOTLESS. Each node is followed by its parent, and the first comes again at the end."""
     parents = {node_id: parent for node_id, parent, _ in rootless}
     names = {node_id: name for node_id, _, name in rootless}
     places: dict[int, int] = {}

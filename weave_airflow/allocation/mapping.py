@@ -23,7 +23,7 @@ class Misfit:
 
 
 def find(name: str, shape: Shape) -> Column | None:
-    """In any letter case, unless that leaves a choice."""
+    """Matches in any letter case, unless that leaves a choice."""
     alike = [column for column in shape if folded(column.name) == folded(name)]
     return alike[0] if len(alike) == 1 else next((column for column in alike if column.name == name), None)
 

@@ -113,7 +113,7 @@ def expect(latest: Point, recent: Sequence[Point], history: Sequence[Point], res
 def _seasonal(
     latest: Point, recent: Sequence[Point], history: Sequence[Point], resolution: float
 ) -> Iterator[Expectation]:
-    """For each season that clearly parts the series in two, what the latest value's own part leads one to expect."""
+    """Yields what the latest value's own part leads one to expect, for each season that parts the series in two."""
     for when, season in _SEASONS:
         points = history if "month" in when else recent
         own = season(latest.at)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import column, inspect, select, table, update
+from sqlalchemy import Executable, column, inspect, select, table, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.db import tables
@@ -33,3 +35,8 @@ def take_turn(session: Session) -> None:
 def installed_at(session: Session) -> datetime:
     moment: datetime = session.execute(select(tables.state.c.installed_at)).scalar_one()
     return moment
+
+
+def for_each(session: Session, statement: Executable, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        session.connection().execute(statement, rows)

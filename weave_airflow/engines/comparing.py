@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from weave_airflow.engines.profiling import OUT_OF_TIME, TOO_LARGE, Budget, UnmeasuredError
-from weave_airflow.engines.versions import History, Version, VersionGoneError, reason_for
+from weave_airflow.engines.profiling import TOO_LARGE, Budget, UnmeasuredError, timed_spread
+from weave_airflow.engines.versions import History, Version, VersionGoneError
 from weave_airflow.model.binning import Quantiles, binned, points_for, ranks
 from weave_airflow.model.measurement import (
     MOST_SPREAD_ROWS,
     MOST_SPREAD_SECONDS,
     TOO_MANY_ROWS,
-    TOO_SLOW,
     ColumnCount,
     Counts,
     Sketch,
@@ -64,19 +62,7 @@ def _spread(version: Version, rows: int, limit: Budget) -> Spread:
 
 
 def _timed(work: Callable[[Budget], Spread], rows: int, seconds: float, budget: Budget) -> Spread:
-    """Whatever goes wrong becomes a gap, so that the counts are kept."""
-    started, out_of_time = time.monotonic(), OUT_OF_TIME
-    try:
-        left = budget.left()
-        if seconds < left:
-            out_of_time = TOO_SLOW
-        limit = Budget(min(seconds, left))
-        spread = limit.run(lambda: work(limit))
-    except UnmeasuredError:
-        spread = Spread(rows, incomplete_reason=out_of_time)
-    except Exception as error:  # noqa: BLE001
-        spread = Spread(rows, incomplete_reason=reason_for(error))
-    return replace(spread, seconds=time.monotonic() - started)
+    return timed_spread(lambda limit: limit.run(lambda: work(limit)), rows, seconds, budget)
 
 
 def count(version: Version, budget: Budget) -> Counts:

@@ -37,7 +37,7 @@ class Refusal:
 
 class Compiler(Protocol):
     def describe(self, database: Database) -> Database:
-        """With what only the server knows: its search path, how it compares names, and who it is."""
+        """Adds what only the server knows: its search path, how it compares names, and who it is."""
 
     def prepare(self, sql: str, search_path: tuple[str, ...]) -> Refusal | None:
         """Has the server compile one statement, and not run it."""

@@ -11,9 +11,8 @@ from functools import partial
 from airflow.sdk import Connection
 
 from weave_airflow.engines.compiling import Compiler, UnavailableError
-from weave_airflow.engines.interface import Address, Capability, Engine, MissingExtraError
+from weave_airflow.engines.interface import UNKNOWN, Address, Capability, Engine, MissingExtraError
 from weave_airflow.engines.link import Link, unavailable
-from weave_airflow.engines.other import UNKNOWN
 from weave_airflow.engines.profiling import Profiler, UnmeasuredError, reasons_only
 from weave_airflow.engines.registry import engine_named, engines
 from weave_airflow.engines.writing import WAIT_SECONDS, Writer

@@ -14,7 +14,7 @@ from urllib.parse import SplitResult, unquote
 
 from weave_airflow.model.definition import Sending
 from weave_airflow.model.tables import Table
-from weave_airflow.sql.dialect import Dialect
+from weave_airflow.sql.dialect import GENERIC, Dialect
 from weave_airflow.sql.names import Database
 from weave_airflow.sql.statement import Statement
 
@@ -131,6 +131,10 @@ class Engine:
     def refused_together(self, texts: Sequence[Sequence[Statement]], sending: Sending) -> Iterator[str]:
         """Says the same of all that a task sends."""
         return iter(())
+
+
+# For a connection of any other type.
+UNKNOWN = Engine(GENERIC)
 
 
 class FileEngine(Engine):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 from weave_airflow.engines.compiling import UnavailableError
 from weave_airflow.engines.interface import MissingExtraError
 from weave_airflow.isolation import OutOfTimeError, in_thread
-from weave_airflow.model.measurement import Counts, Spread
+from weave_airflow.model.measurement import TOO_SLOW, Counts, Spread
 from weave_airflow.model.tables import Table
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Budget:
         return seconds
 
     def run(self, work: Callable[[], T]) -> T:
-        """For work that no engine can be told to stop: it is left behind in its thread."""
+        """Work that no engine can be told to stop is left behind in its thread."""
         try:
             return in_thread(work, self.left())
         except OutOfTimeError:
@@ -93,3 +93,16 @@ def reasons_only() -> Iterator[None]:
         raise UnmeasuredError(f"is in a database that {error}") from None
     except Exception as error:  # noqa: BLE001
         raise UnmeasuredError(f"could not be measured ({type(error).__name__})") from None
+
+
+def timed_spread(work: Callable[[Budget], Spread], rows: int, seconds: float, budget: Budget) -> Spread:
+    """Gives `work` at most those seconds. Whatever goes wrong becomes a reason, so that the counts are kept."""
+    started, left = time.monotonic(), 0.0
+    try:
+        with reasons_only():
+            spread = work(Budget(min(left := budget.left(), seconds)))
+    except UnmeasuredError as error:
+        spread = Spread(
+            rows, incomplete_reason=TOO_SLOW if str(error) == OUT_OF_TIME and left > seconds else str(error)
+        )
+    return replace(spread, seconds=time.monotonic() - started)

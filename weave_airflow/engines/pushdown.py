@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -14,20 +13,19 @@ from typing import Any, Protocol, runtime_checkable
 
 from weave_airflow.engines.profiling import (
     MISSING,
-    OUT_OF_TIME,
     TOO_LARGE,
     Before,
     Budget,
     Profile,
     UnmeasuredError,
     reasons_only,
+    timed_spread,
 )
 from weave_airflow.model.binning import Quantiles, binned, points_for
 from weave_airflow.model.measurement import (
     MOST_SPREAD_ROWS,
     MOST_SPREAD_SECONDS,
     TOO_MANY_ROWS,
-    TOO_SLOW,
     ColumnCount,
     Counts,
     Sketch,
@@ -84,7 +82,7 @@ class TableReader(Protocol):
     def quantiles(
         self, described: TableSchema, fields: Sequence[Field], share: float, points: int, budget: Budget
     ) -> Mapping[str, Quantiles]:
-        """From that share of the rows, picked one by one, and the same ones every time."""
+        """Takes them from that share of the rows, picked one by one, and the same ones every time."""
 
     def close(self) -> None: ...
 
@@ -207,20 +205,13 @@ def count(source: str, fields: Sequence[Field], ask: Callable[[str], Sequence[Se
 
 
 def spread(reader: TableReader, described: TableSchema, fields: Sequence[Field], rows: int, budget: Budget) -> Spread:
-    """A failure becomes a gap, so that the counts are not lost."""
     if not rows or not fields:
         return Spread(rows)
     if rows > MOST_SPREAD_ROWS:
         return Spread(rows, incomplete_reason=TOO_MANY_ROWS)
-    started, left = time.monotonic(), 0.0
-    try:
-        left = budget.left()
-        with reasons_only():
-            sketches = _sketches(reader, described, fields, rows, Budget(min(left, MOST_SPREAD_SECONDS)))
-    except UnmeasuredError as error:
-        too_slow = str(error) == OUT_OF_TIME and left > MOST_SPREAD_SECONDS
-        return Spread(rows, incomplete_reason=TOO_SLOW if too_slow else str(error), seconds=time.monotonic() - started)
-    return Spread(rows, sketches, seconds=time.monotonic() - started)
+    return timed_spread(
+        lambda limit: Spread(rows, _sketches(reader, described, fields, rows, limit)), rows, MOST_SPREAD_SECONDS, budget
+    )
 
 
 def _sketches(

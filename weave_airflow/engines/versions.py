@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
-from weave_airflow.engines.profiling import Before, Budget, Profile, UnmeasuredError
+from weave_airflow.engines.profiling import Before, Budget, Profile, UnmeasuredError, reasons_only
 from weave_airflow.model.tables import Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class VersionGoneError(Exception):
+class VersionGoneError(UnmeasuredError):
     """It was vacuumed or expired, or the table was dropped and made again."""
+
+    def __init__(self) -> None:
+        super().__init__("lists files that are missing")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class History(Protocol):
 
 
 def type_name(written: str | Mapping[str, Any]) -> str:
-    """From either format's JSON schema, less the field ids, which change when a table is made again."""
+    """Reads either format's JSON schema, less the field ids, which change when a table is made again."""
     if isinstance(written, str):
         return written.replace(" ", "")
     if written["type"] == "struct":
@@ -80,31 +82,14 @@ class VersionedProfiler(ABC):
         return history.version_id() if history else None
 
     def before(self, table: Table, budget: Budget) -> Before:
-        with _explained():
+        with reasons_only():
             return Before(version_id=budget.run(lambda: self.version_id(budget)))
 
     def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
-        with _explained():
+        with reasons_only():
             if (history := budget.run(self.history)) is None:
                 raise UnmeasuredError("does not exist")
             from weave_airflow.engines.comparing import compare_versions  # NumPy is the task's to load first
 
             counts, now, earlier = compare_versions(history, before.version_id if before else None, budget)
         return Profile(counts, now, earlier if before else None)
-
-
-def reason_for(error: Exception) -> str:
-    """A library's own message may quote a signed URL or a value, so only its kind is given."""
-    if isinstance(error, VersionGoneError):
-        return "lists files that are missing"
-    return f"could not be read ({type(error).__name__})"
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except UnmeasuredError:
-        raise
-    except Exception as error:  # noqa: BLE001
-        raise UnmeasuredError(reason_for(error)) from None

@@ -49,7 +49,7 @@ class Writer(ABC):
         return quote(name, self.dialect)
 
     def table(self, text: str) -> TableName:
-        """From an operator's argument. It always has its schema, so no temporary table or CTE can hide it."""
+        """Reads an operator's argument. The name gets its schema, so no temporary table or CTE can hide it."""
         table = parse_table(text, self.dialect)
         return table if table.schema else replace(table, schema=self._schema_of(table))
 
@@ -73,10 +73,10 @@ class Writer(ABC):
 
     @abstractmethod
     def columns(self, table: TableName) -> tuple[Column, ...] | None:
-        """Of a table or view, with types as CREATE TABLE takes them. None if there is none of that name."""
+        """Lists a table's or view's, with types as CREATE TABLE takes them. None if there is none of that name."""
 
     def base_columns(self, table: TableName) -> tuple[Column, ...] | None:
-        """As `columns`, with a domain given as the type beneath it."""
+        """Is `columns`, with a domain given as the type beneath it."""
         return self.columns(table)
 
     def lock(self, table: TableName) -> None:

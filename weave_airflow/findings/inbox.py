@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from sqlalchemy.orm import Session
 
-from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.report.sentences import sentence
 from weave_airflow.findings.report.text import as_text
 from weave_airflow.findings.reports import Reader, digest, for_reader
 from weave_airflow.findings.store import findings, messages, read_state
+from weave_airflow.findings.store.messages import Message, MessageKind
 from weave_airflow.model.finding import Finding
 
 

@@ -93,7 +93,7 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
 
 
 def one_finding(session: Session, reader: Reader, finding_id: str) -> tuple[Finding, bool]:
-    """And whether it is still open: a shared link may outlive it."""
+    """Also says whether it is still open: a shared link may outlive it."""
     visible = reader.dag_ids(session)
     stored = findings.by_ids(session, [finding_id]).get(finding_id)
     if stored is None or stored.rule in FILE_RULES:

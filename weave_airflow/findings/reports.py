@@ -70,7 +70,7 @@ def outline(session: Session, dag_ids: Collection[str]) -> Report:
 
 
 def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
-    """With their snoozes, and the visible tasks downstream."""
+    """Adds their snoozes, and the visible tasks downstream."""
     downstream = Downstream(findings.uses_around(session, found, visible))
     snoozed = snoozes.active(session, datetime.now(UTC))
     return tuple(

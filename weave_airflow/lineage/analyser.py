@@ -123,6 +123,6 @@ def _with_observed(task: Task) -> Task:
     """It stays incomplete, since hooks show only part of what code does."""
     if task.observed is None or task.analysis.tables.incomplete_reason is None:
         return task
-    # Its SQL is not at hand, so no stand-in can be made from it.
+    # Its SQL is not at hand, so no stub table can be made from it.
     seen = replace(task.observed, shapes=frozenset(), makes=frozenset())
     return replace(task, analysis=replace(task.analysis, tables=task.analysis.tables.together_with(seen)))

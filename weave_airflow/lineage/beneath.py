@@ -13,7 +13,7 @@ from weave_airflow.model.tables import Table
 
 
 def with_beneath(dag: Dag, warehouses: Warehouses) -> Dag:
-    """Of a DAG that has been studied. A view that one of its tasks defines counts as it will be, and as it is."""
+    """The DAG has been analysed. A view that one of its tasks defines counts as it will be, and as it is."""
     views = {view: shown for task in dag.tasks for view, shown in task.analysis.views.items()}
     return replace(dag, tasks=tuple(_of_task(task, views, warehouses) for task in dag.tasks))
 

@@ -87,7 +87,7 @@ def _json() -> TypeAdapter[_Kept]:
 
 @cache
 def _parser() -> str:
-    """By its source, since Weave's version does not tell one commit from the next."""
+    """Names it by its source, since Weave's version does not tell one commit from the next."""
     package = Path(__file__).parents[1]
     files = sorted([*package.glob("sql/*.py"), *package.glob("engines/*/__init__.py")])
     sources = (file.read_text("utf-8") for file in files)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from airflow.sdk import BaseOperator, TriggerRule
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from pydantic import TypeAdapter
 
 from weave_airflow.airflow_io.running import ended_instances, has_begun
-from weave_airflow.loads.notes import leave, noted
 from weave_airflow.loads.policy import Policy, run_outcome, worst
 from weave_airflow.loads.terms import InvalidLoadError, switch
+from weave_airflow.model.keys import OUTCOME_XCOM_KEY
 from weave_airflow.model.load import BROKEN, HELD_BACK, Note, RunOutcome, TaskOutcome, outcome_of
 from weave_airflow.model.wording import quoted
 
@@ -149,3 +150,14 @@ def _held_back(context: Context) -> tuple[TaskOutcome, str] | None:
         if state != "success"
     )
     return policy.holds_back(ancestors, ended)
+
+
+def leave(context: Context, note: Note) -> dict[str, Any]:
+    plain: dict[str, Any] = TypeAdapter(Note).dump_python(note, mode="json")
+    context["ti"].xcom_push(OUTCOME_XCOM_KEY, plain)
+    return plain
+
+
+def noted(context: Context, task_id: str, map_index: int) -> TaskOutcome | None:
+    plain = context["ti"].xcom_pull(task_id, key=OUTCOME_XCOM_KEY, map_indexes=map_index)
+    return TaskOutcome(plain["outcome"]) if plain else None

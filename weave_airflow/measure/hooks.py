@@ -46,7 +46,7 @@ def attach(dag: DAG, config: Settings) -> None:
 
 
 def _wrap(task: Any) -> None:
-    """In place of the methods and not of the hooks, which are serialized with their source."""
+    """Replaces the methods and not the hooks, which are serialized with their source."""
     if "pre_execute" not in vars(task) and "post_execute" not in vars(task):
         for name in _STEPS:
             vars(task)[name] = partial(_generator if isgeneratorfunction(getattr(task, name)) else _function, name)

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from weave_airflow.airflow_io.running import TaskMemory
 from weave_airflow.airflow_io.sdk import redact
 from weave_airflow.engines.connections import Warehouses, open_profiler
-from weave_airflow.engines.other import UNKNOWN
+from weave_airflow.engines.interface import UNKNOWN
 from weave_airflow.engines.profiling import Before, Budget, Profiler, UnmeasuredError, reasons_only
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.lineage.analyser import writes_of

@@ -65,7 +65,7 @@ class Finding:
 
     @property
     def evidence(self) -> dict[str, Any]:
-        """As it is stored and shown."""
+        """Gives it as it is stored and shown."""
         return {**self.details, **self.about.as_evidence()}
 
     def with_about(self, **changes: Any) -> Finding:

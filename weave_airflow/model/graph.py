@@ -29,7 +29,7 @@ class Graph:
         return bool(self._above[second] & self._bit[first])
 
     def ancestors(self, task_id: str) -> list[str]:
-        """In an order that they could run in."""
+        """Lists them in an order that they could run in."""
         return [other for other in self.order if self.precedes(other, task_id)]
 
     def is_implied(self, before: str, after: str) -> bool:

@@ -73,7 +73,7 @@ class TableState:
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """Of one task in one run."""
+    """What one task measured in one run."""
 
     tables: tuple[TableState, ...] = ()
     # What measuring added to the task's time.

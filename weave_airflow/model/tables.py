@@ -29,7 +29,7 @@ class Table:
 
     @property
     def id(self) -> str:
-        """For findings and the store, where the key would show a host."""
+        """Stands for the table in findings and the store, where its key would show a host."""
         return stable_id(self.key)
 
     @property

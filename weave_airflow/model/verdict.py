@@ -92,7 +92,7 @@ Verdict = Clean | Problem | Unchecked | Several
 
 
 def verdict_of(parts: Iterable[Problem | Unchecked]) -> Verdict:
-    """For a rule that has looked at everything: clean if that left nothing to say."""
+    """A rule that has looked at everything is clean if that left nothing to say."""
     said = tuple(parts)
     return Several(said) if said else Clean()
 

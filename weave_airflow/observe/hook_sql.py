@@ -8,6 +8,8 @@ from typing import Any
 from weave_airflow.airflow_io.running import hear_hooks
 from weave_airflow.model.definition import Script, SqlText, TaskDefinition
 
+# Where a hook keeps its choice of database, if not in `database`.
+_DATABASE_FIELDS = {"mysql": "schema"}
 MOST_STATEMENTS = 1000
 _MOST_CHARACTERS = 2_000_000
 # Rows that are written out say nothing of tables, and there may be megabytes of them.
@@ -23,7 +25,7 @@ class _Heard:
         self._statements = self._characters = 0
 
     def hear(self, hook: Any, sql: str) -> None:
-        database = vars(hook).get("database") or (vars(hook).get("schema") if hook.conn_type == "mysql" else None)
+        database = vars(hook).get("database") or vars(hook).get(_DATABASE_FIELDS.get(hook.conn_type, ""))
         texts = self.texts.setdefault((hook.get_conn_id(), database), {})
         if (head := _VALUES.match(sql)) and not _MORE_THAN_ROWS.search(re.sub(r"'[^']*'", "", sql[head.end() :])):
             sql = f"{head[0]}(NULL)"

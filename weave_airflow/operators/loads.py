@@ -14,8 +14,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from weave_airflow.airflow_io.running import call_with_context
 from weave_airflow.loads.folder.file_key import FileKey
 from weave_airflow.loads.keyed.columns import BEGINNING, OVERLAP, Keys
-from weave_airflow.loads.notes import leave
-from weave_airflow.loads.run_policy import conf_of, run_is_tolerant
+from weave_airflow.loads.run_policy import conf_of, leave, run_is_tolerant
 from weave_airflow.loads.sentences import account
 from weave_airflow.loads.terms import Attempt, InvalidLoadError, Limits, Terms, switch, waivers
 from weave_airflow.model.load import LoadResult, Note, TaskOutcome
@@ -33,7 +32,16 @@ if TYPE_CHECKING:
 
 class _LoadOperator(BaseOperator):
     def __init__(
-        self, *, source: Any, deletes: Any, incremental: bool, limits: Limits, fault_tolerant: Any, **kwargs: Any
+        self,
+        *,
+        source: Any,
+        deletes: Any,
+        incremental: bool = False,
+        max_delete_percent: float | None = 5,
+        max_update_percent: float | None = 20,
+        stability_min_rows: int = 1_000_000,
+        fault_tolerant: bool | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         # "false" from a template would be true.
@@ -44,7 +52,7 @@ class _LoadOperator(BaseOperator):
         self.source = source
         self.deletes = deletes
         self.incremental = incremental
-        self.limits = limits
+        self.limits = Limits(max_delete_percent, max_update_percent, stability_min_rows)
         self.fault_tolerant = fault_tolerant
 
     def _load(self, context: Context, terms: Terms, attempt: Attempt) -> LoadResult:
@@ -95,28 +103,15 @@ class KeyedLoadOperator(_LoadOperator):
         primary_key: Sequence[str],
         unique_keys: Sequence[Sequence[str]] = (),
         not_null: Sequence[str] = (),
-        incremental: bool = False,
         deletes: str | Callable[..., Any] | None = None,
         bookmark_column: str | None = None,
         bookmark_overlap: timedelta = OVERLAP,
-        max_delete_percent: float | None = 5,
-        max_update_percent: float | None = 20,
-        stability_min_rows: int = 1_000_000,
-        fault_tolerant: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        limits = Limits(max_delete_percent, max_update_percent, stability_min_rows)
-        super().__init__(
-            source=source,
-            deletes=deletes,
-            incremental=incremental,
-            limits=limits,
-            fault_tolerant=fault_tolerant,
-            **kwargs,
-        )
+        super().__init__(source=source, deletes=deletes, **kwargs)
         if not (isinstance(bookmark_overlap, timedelta) and bookmark_overlap >= timedelta(0)):
             raise ValueError(f"bookmark_overlap must be a timedelta of zero or more, not {bookmark_overlap!r}.")
-        if bookmark_column is not None and not (incremental and isinstance(bookmark_column, str)):
+        if bookmark_column is not None and not (self.incremental and isinstance(bookmark_column, str)):
             raise ValueError("bookmark_column must be one column's name, and is for an incremental load.")
         self.bookmark_column = bookmark_column
         self.bookmark_overlap = bookmark_overlap
@@ -196,24 +191,11 @@ class FolderLoadOperator(_LoadOperator):
         source: Location,
         target: Location,
         file_key: str | Sequence[str],
-        incremental: bool = False,
         deletes: Sequence[str] | None = None,
         rejects: Location | None = None,
-        max_delete_percent: float | None = 5,
-        max_update_percent: float | None = 20,
-        stability_min_rows: int = 1_000_000,
-        fault_tolerant: bool | None = None,
         **kwargs: Any,
     ) -> None:
-        limits = Limits(max_delete_percent, max_update_percent, stability_min_rows)
-        super().__init__(
-            source=source,
-            deletes=deletes,
-            incremental=incremental,
-            limits=limits,
-            fault_tolerant=fault_tolerant,
-            **kwargs,
-        )
+        super().__init__(source=source, deletes=deletes, **kwargs)
         FileKey.declared(file_key)
         self.target = target
         self.file_key = file_key

@@ -37,7 +37,7 @@ class OwnOperator(BaseOperator):
 
 
 def discreet(work: Callable[[Own, Context], T]) -> Callable[[Own, Context], T]:
-    """For work on other DAGs, which the log's readers may have no right to know.
+    """Wraps work on other DAGs, which the log's readers may have no right to know.
 
     Libraries log nothing meanwhile, and a crash is told by its type and place.
     """

@@ -43,7 +43,7 @@ def targets(session: Session, dag_id: str | None) -> list[Target]:
 
 
 def _names(task: Task, dag: Dag, now: datetime) -> list[str | None]:
-    """As its last load named them, since the argument may be a template."""
+    """Takes them from its last load, since the argument may be a template."""
     for turn in turns(task.task_id, real_runs(dag, now), (*COMPLETED, *BROKEN)):
         if turn.results:
             return list(dict.fromkeys(result.target for result in turn.results))

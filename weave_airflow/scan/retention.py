@@ -1,4 +1,4 @@
-"""Deletes what is no longer needed. An open finding and its read marks are kept however old they are."""
+"""Deletes what is no longer needed. An open finding and its read state are kept however old they are."""
 
 from __future__ import annotations
 

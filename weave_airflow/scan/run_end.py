@@ -16,8 +16,8 @@ from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.rule import Needs
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.db.state import installed_at
-from weave_airflow.findings.message import Message, MessageKind
 from weave_airflow.findings.store import findings, messages, read_state, snoozes
+from weave_airflow.findings.store.messages import Message, MessageKind
 from weave_airflow.model.finding import Answer
 from weave_airflow.model.snapshot import RECENT_DAYS
 from weave_airflow.model.verdict import Confidence

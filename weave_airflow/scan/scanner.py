@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import reduce
@@ -41,8 +42,7 @@ class Scanner:
         # By DAG and run, those that a person stopped.
         self.stopped_runs: set[tuple[str, str]] = set()
         at_once = [family for family in families if family not in self._of_tables]
-        # With no family, it is there to find tables.
-        needs = reduce(or_, (family.needs for family in families)) if families else Needs.TABLES
+        needs = _needs_of(families)
         for page in source.pages(needs):
             self.namespaces = read_namespaces(page.dags, self.namespaces)
             self.stopped_runs |= {(d.dag_id, r.run_id) for d in page.dags for r in d.runs if r.ending is Ending.STOPPED}
@@ -107,8 +107,20 @@ class Scanner:
 def scanning(
     source: Source, families: Collection[Family], *, offline: bool = False, fallback: Engine | None = None
 ) -> Iterator[Scanner]:
-    with closing(Warehouses(settings().connections, offline=offline, fallback=fallback)) as warehouses:
+    with (
+        closing(Warehouses(settings().connections, offline=offline, fallback=fallback)) as warehouses,
+        ExitStack() as stack,
+    ):
+        if Needs.TABLES in _needs_of(families):
+            # A scan keeps millions of small values, and searching the older ones for garbage slows it by an eighth.
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(gc.get_threshold()[0], 1000, 100)
         yield Scanner(source, families, warehouses)
+
+
+def _needs_of(families: Collection[Family]) -> Needs:
+    """A scanner with no family is there to find tables."""
+    return reduce(or_, (family.needs for family in families)) if families else Needs.TABLES
 
 
 def _uses(dag: Dag) -> tuple[TableUse, ...]:

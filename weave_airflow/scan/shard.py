@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -32,6 +33,7 @@ class ServerSource(Source):
         while after is not None:
             page = self.server.get("/internal/snapshot", SnapshotPage, after=after, needs=needs.value, **self.shard)
             yield page
+            gc.collect(1)  # each answer's bytes are in a cycle, and a scan seldom collects
             after = page.next_after
 
     def definition(self, dag_id: str) -> Dag:

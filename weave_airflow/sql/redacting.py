@@ -19,7 +19,7 @@ def without_strings(sql: str, dialect: Dialect = GENERIC) -> str:
 
 
 def without_comments(sql: str) -> str:
-    """By standard SQL's rules of quoting."""
+    """Goes by standard SQL's rules of quoting."""
     return STANDARD_STRINGS.sub(lambda found: found["string"] or found["name"] or " ", sql)
 
 

@@ -16,8 +16,7 @@ from weave_airflow.checks.order.suggestions import Edge, OrderFindings, Suggesti
 from weave_airflow.model.finding import Finding
 from weave_airflow.model.wording import listed
 from weave_airflow.scan.files import CheckError, check_path
-from weave_airflow.sync.disk import is_writable, replace_source
-from weave_airflow.sync.lock import why_locked
+from weave_airflow.sync.disk import is_writable, replace_source, why_locked
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, Reviewed, digest, recall
 from weave_airflow.sync.patching.patcher import Patch, make_patch
 from weave_airflow.sync.patching.trial import Trial, UnsafeError

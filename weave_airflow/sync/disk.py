@@ -1,4 +1,4 @@
-"""Replaces files so that a reader sees the old contents or the new, and never a part."""
+"""Whether a DAG file may be changed, and replacing it so that no reader sees a part."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import os
 import shutil
 import stat
 import tempfile
+from collections.abc import Collection
 from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
+
+LOCK_TAG = "weave:locked"
 
 
 def is_writable(file: Path) -> bool:
@@ -51,3 +54,9 @@ def _take_on_attributes(draft: Path, original: Path) -> None:
         os.chown(draft, status.st_uid, -1)
     shutil.copystat(original, draft)
     draft.touch()
+
+
+def why_locked(tags: Collection[str], file: Path | None) -> str | None:
+    if LOCK_TAG in tags:
+        return f'it is tagged "{LOCK_TAG}"'
+    return "its file or folder is not writable" if file and file.is_file() and not is_writable(file) else None

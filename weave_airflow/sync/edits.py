@@ -17,7 +17,7 @@ from weave_airflow.sync import store
 from weave_airflow.sync.disk import replace_source
 from weave_airflow.sync.examiner import BusyError, Examined, Question, examine
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, recall
-from weave_airflow.sync.patching.narrowing import keeping
+from weave_airflow.sync.patching.lines import keeping
 from weave_airflow.sync.review import DagReview, Reviewer
 
 # By token, so that ticking a box starts no process. Nothing is ever written from it.

@@ -19,8 +19,8 @@ from weave_airflow.model.graph import Graph
 from weave_airflow.model.tables import Table
 from weave_airflow.settings import settings
 from weave_airflow.sync.command import trial_of
-from weave_airflow.sync.lock import why_locked
-from weave_airflow.sync.patching.narrowing import keeping
+from weave_airflow.sync.disk import why_locked
+from weave_airflow.sync.patching.lines import keeping
 from weave_airflow.sync.patching.patcher import make_patch, verify
 from weave_airflow.sync.patching.trial import Trial, UnsafeError
 

@@ -19,7 +19,7 @@ from weave_airflow.findings.store import findings
 from weave_airflow.model.graph import Graph
 from weave_airflow.settings import settings
 from weave_airflow.sync import store
-from weave_airflow.sync.lock import why_locked
+from weave_airflow.sync.disk import why_locked
 from weave_airflow.sync.memory import Change, DamagedMemoryError, Memory, digest, glance
 
 

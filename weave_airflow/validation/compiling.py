@@ -1,4 +1,4 @@
-"""Puts each task's statements to its database, standing in for the tables that will exist by the time it runs."""
+"""Puts each task's statements to its database, with stubs for the tables that will exist by the time it runs."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from weave_airflow.validation.flaws import flaws_of
 from weave_airflow.validation.refusals import CompileError, Refusals
 from weave_airflow.validation.stub_tables import PredictedSchema, Shape, StubTables
 
-# A stand-in has no key and no hidden columns, and the parser's spelling is not the user's.
+# A stub table has no key and no hidden columns, and the parser's spelling is not the user's.
 _SURE_OF_PROBES = (ErrorKind.COLUMN, ErrorKind.TABLE, ErrorKind.OBJECT)
 _HIDDEN_COLUMNS = {"ctid", "oid", "xmin", "xmax", "tableoid", "rowid", "_rowid_"}
 _MOST_DEPTH = 40
@@ -54,7 +54,7 @@ class Validator:
         self._depth = 0
 
     def compile(self, dag: Dag) -> Dag:
-        # Upstream first, so that a long chain of stand-ins needs no deep recursion.
+        # Upstream first, so that a long chain of stub tables needs no deep recursion.
         for task_id in self.graph(dag)[0].order:
             self._result(dag, task_id)
         return replace(dag, tasks=tuple(self._with_results(dag, task) for task in dag.tasks))

@@ -59,7 +59,7 @@ class Refusals:
         if why := next(self._excuses(refusal, sourced), None):
             return Unverified(f"its database refused statement {number} ({message}), but {why}")
         clause = clause_at(error.sql, refusal.position) if refusal.position is not None else None
-        # With stand-ins, the database saw another text than the user's.
+        # With stub tables, the database saw another text than the user's.
         position = refusal.position if error.sql == statement.text else None
         line = statement.line + statement.text.count("\n", 0, position or 0)
         file = sourced.source.file
@@ -117,7 +117,7 @@ class Refusals:
             table = next((self._session.resolve(n) for n in named if n.name.lower() == name.lower()), None)
             # Such as a sequence, or a table that a function is given as a string.
             if kind is ErrorKind.TABLE and table is None and words(name) <= words(sourced.statement.text):
-                yield "it names that table where Weave cannot stand in for it"
+                yield "it names that table where Weave cannot put a stub in its place"
             if table and table.schema.lower() in objects and self._link.exists(replace(table, name="")) is False:
                 yield "a task creates its schema, and may put the table there"
             if task_id := self._unfollowed_upstream(table):

@@ -109,7 +109,7 @@ class StubTables:
         return predicted
 
     def put_into(self, query: str) -> tuple[str, str | None]:
-        """The query with a row of typed NULLs for each table that will differ, and a table that cannot be foreseen."""
+        """Gives the query with a row of typed NULLs for each table that will differ, and one that is unknown."""
         unknown = None
         statements = self._parses.script(query, self._dialect)
         names = [name for statement in statements for name in statement.reads]

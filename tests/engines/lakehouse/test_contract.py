@@ -216,7 +216,7 @@ def test_a_damaged_file_is_not_taken_for_a_vacuumed_one_and_is_not_quoted(table)
     before, (file,) = mark(table), table.data_files()
     table.replace(amounts(7))
     file.write_bytes(b"x" * file.stat().st_size)
-    assert measure(table, before)[2].incomplete_reason == "could not be read (ArrowInvalid)"
+    assert measure(table, before)[2].incomplete_reason == "could not be measured (ArrowInvalid)"
 
 
 def test_a_table_that_does_not_exist_is_unmeasured_and_is_not_created(table, tmp_path):

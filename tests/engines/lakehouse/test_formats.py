@@ -55,7 +55,7 @@ def test_an_empty_delta_log_has_no_version_and_a_damaged_one_is_unmeasured(delta
     (delta.path / "_delta_log").mkdir(parents=True)
     assert mark(delta) is None
     (delta.path / "_delta_log" / f"{0:020}.json").write_text("secret")
-    with pytest.raises(UnmeasuredError, match=r"^could not be read \(\w+\)$"):
+    with pytest.raises(UnmeasuredError, match=r"^could not be measured \(\w+\)$"):
         mark(delta)
 
 

@@ -36,7 +36,7 @@ _NO_TABLES = frozenset(
 
 
 def read_definition(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> TaskDefinition:
-    """Of one task, or of one instance of a mapped task."""
+    """Reads one task, or one instance of a mapped task."""
     read, described = _Reader(fields), fields.get(OWN_MAP)
     for name in fields.classes:
         if name in own_maps:

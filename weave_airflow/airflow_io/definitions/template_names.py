@@ -24,12 +24,12 @@ REMOVED = {
 
 
 def is_dateless(timetable: str) -> bool:
-    """By the name of its class."""
+    """Goes by the name of its class."""
     return timetable.endswith(("AssetTriggeredTimetable", "AssetOrTimeSchedule", "PartitionedAssetTimetable"))
 
 
 def why_undefined(name: str) -> str | None:
-    """Of a name that the template's context lacked, where Airflow's lacks it too."""
+    """Explains a name that the template's context lacked, where Airflow's lacks it too."""
     if name in REMOVED:
         return f'Its template uses "{name}", which Airflow 3 removed. Write {{{{ {REMOVED[name]} }}}} in its place.'
     if name in DATED:

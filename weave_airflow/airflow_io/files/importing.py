@@ -10,19 +10,22 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from airflow import settings as airflow_settings
 from airflow.configuration import conf
 
 from weave_airflow.airflow_io.definitions.live import read_dag
-from weave_airflow.airflow_io.definitions.sql_files import SqlFiles
 from weave_airflow.airflow_io.files.loading import load_files
-from weave_airflow.model.definition import ImportFailure
+from weave_airflow.model.definition import ImportFailure, Script, SqlText
 from weave_airflow.model.operator_map import OperatorMap
-from weave_airflow.model.snapshot import Dag
+from weave_airflow.model.snapshot import Dag, Task
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG
 
 # Airflow's own limit comes first, and names the line. A file can catch that one.
 _GRACE_SECONDS = 3
@@ -120,3 +123,36 @@ def _work(files: Sequence[Path], root: Path, own_maps: Mapping[str, OperatorMap]
                 part.lingering.append(str(file))
             pipe.send(part)
     os._exit(0)
+
+
+class SqlFiles:
+    """Finds the file that SQL came from. Airflow puts the contents in the path's place as it loads the DAG."""
+
+    def __init__(self) -> None:
+        self._by_folder: dict[str, dict[str, str]] = {}
+
+    def name_sources(self, dag: Dag, source: DAG) -> Dag:
+        """Adds the full path of each SQL text that some file holds."""
+        folders = [self._files(folder) for folder in (source.folder, *(source.template_searchpath or ()))]
+        if not any(folders):
+            return dag
+
+        def script(old: Script) -> Script:
+            steps = (
+                replace(step, file=next((files[step.text] for files in folders if step.text in files), None))
+                if isinstance(step, SqlText)
+                else step
+                for step in old.steps
+            )
+            return replace(old, steps=tuple(steps))
+
+        def task(old: Task) -> Task:
+            return replace(old, definition=replace(old.definition, scripts=tuple(map(script, old.definition.scripts))))
+
+        return replace(dag, tasks=tuple(map(task, dag.tasks)))
+
+    def _files(self, folder: str) -> dict[str, str]:
+        if folder not in self._by_folder:
+            files = (file for file in sorted(Path(folder).rglob("*.sql"), reverse=True) if file.is_file())
+            self._by_folder[folder] = {file.read_text("utf-8", "replace"): str(file.absolute()) for file in files}
+        return self._by_folder[folder]

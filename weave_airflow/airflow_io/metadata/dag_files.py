@@ -55,7 +55,7 @@ def find_place(session: Session, dag_id: str) -> Place | None:
 
 
 def ask_to_reparse(session: Session, place: Place) -> None:
-    """As Airflow's own Reparse button does. The request may be waiting already."""
+    """Does what Airflow's own Reparse button does. The request may be waiting already."""
     with suppress(IntegrityError), session.begin_nested():
         session.add(DagPriorityParsingRequest(place.bundle, place.name))
 

@@ -27,7 +27,7 @@ class Instances:
 
 
 def read_instances(session: Session, runs: Subquery, troubled: Collection[int]) -> dict[int, Instances]:
-    """Of the troubled runs and of those with a note, by the run's number."""
+    """Reads those of the troubled runs and of those with a note, by the run's number."""
     written = select(XComModel.dag_run_id, XComModel.task_id, XComModel.map_index, XComModel.value).where(
         XComModel.key == OUTCOME_XCOM_KEY, XComModel.dag_run_id.in_(select(runs.c.id))
     )

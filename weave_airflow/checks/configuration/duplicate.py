@@ -29,15 +29,15 @@ def _repeated_work(dag: Dag) -> Iterator[Problem | Unchecked]:
     for tasks in repeated:
         tasks.sort(key=lambda task: place[task.task_id])
         for number, later in enumerate(tasks[1:], 1):
-            doubt = None
+            unchecked = None
             for earlier in tasks[:number]:
                 said = _compare(earlier, later, {task.task_id for task in tasks}, graph)
                 if isinstance(said, Problem):
                     yield said
                     break
-                doubt = doubt or said
+                unchecked = unchecked or said
             else:
-                yield from [doubt] if doubt else []
+                yield from [unchecked] if unchecked else []
 
 
 def _compare(first: Task, second: Task, copies: set[str], graph: Graph) -> Problem | Unchecked | None:

@@ -50,7 +50,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
 
 
 def _shares(versions: Sequence[Version]) -> list[dict[str, float]]:
-    """Of each version, by column. A version with no rows has none."""
+    """Gives those of each version, by column. A version with no rows has none."""
     counted = (version.counts for version in versions)
     return [{column.name: column.nulls / its.rows for column in its.columns} if its.rows else {} for its in counted]
 

@@ -55,11 +55,9 @@ def find_order(dag: Dag, index: Index) -> Ordering:
         graph = Graph(dag.tasks)
     except CycleError:
         return Ordering((), (), ("its dependencies form a loop",))
-    unseen = sorted(
-        {task.analysis.unseen for task in dag.tasks if task.analysis.unseen}, key=lambda doubt: doubt.reason
-    )
+    unseen = sorted({task.analysis.unseen for task in dag.tasks if task.analysis.unseen}, key=lambda each: each.reason)
     reasons = [*_unfollowed(dag), *_shared_names(dag, graph)]
-    reasons += [f"views and partitions were not followed, since {doubt.reason}" for doubt in unseen]
+    reasons += [f"views and partitions were not followed, since {each.reason}" for each in unseen]
     unordered: dict[Edge, Pair] = {}
     backwards = []
     for pair in sorted(set(_pairs(dag, index))):
@@ -83,14 +81,14 @@ def find_order(dag: Dag, index: Index) -> Ordering:
         reasons.append(f'"{circular[0][0]}" and "{circular[0][1]}" would each have to wait for the other')
     edges = [edge for edge in unordered if edge not in circular]
     fixed = Graph(dag.tasks, edges) if edges else graph
-    doubt = reasons[0] if reasons else index.incomplete_reason
+    unticked = reasons[0] if reasons else index.incomplete_reason
     missing = tuple(
-        replace(unordered[w, r], unticked=doubt or _unplain(graph.tasks[w]) or _unplain(graph.tasks[r]))
+        replace(unordered[w, r], unticked=unticked or _unplain(graph.tasks[w]) or _unplain(graph.tasks[r]))
         for w, r in edges
         if not fixed.is_implied(w, r)
     )
     once = {(pair.writer, pair.reader, pair.table.label): pair for pair in backwards}
-    return Ordering(missing, tuple(once.values()), tuple(reasons), any(doubt.interrupted for doubt in unseen))
+    return Ordering(missing, tuple(once.values()), tuple(reasons), any(each.interrupted for each in unseen))
 
 
 def _pairs(dag: Dag, index: Index) -> Iterator[Pair]:
@@ -135,7 +133,7 @@ def _holds_state(pair: Pair, graph: Graph) -> bool:
 
 
 def _carrying_state(circular: list[Edge], pairs: dict[Edge, Pair], graph: Graph) -> list[Edge]:
-    """Of the new edges in a cycle, those that lead back from a last task, and so stand for the last run's state."""
+    """Picks the new edges of a cycle that lead back from a last task, and so stand for the last run's state."""
     readers = {reader for _, reader in circular}
     late = [(w, r) for w, r in circular if any(graph.precedes(other, w) for other in readers - {r})]
     if len(late) == len(circular):

@@ -25,7 +25,7 @@ class DeltaProfiler(VersionedProfiler):
         answers, status = in_process(latest_version, location, budget.left())
         version_id, error = answers[0] if answers else (None, f"status {status}")
         if error:
-            raise UnmeasuredError(OUT_OF_TIME if status is None else f"could not be read ({error})")
+            raise UnmeasuredError(OUT_OF_TIME if status is None else f"could not be measured ({error})")
         return version_id
 
     def _location(self) -> str | None:

@@ -1,7 +1,7 @@
 """The engines whose SQL Weave only reads, and whose tables it counts through a common-sql hook."""
 
 from weave_airflow.engines.interface import Engine
-from weave_airflow.sql.dialect import GENERIC, Dialect
+from weave_airflow.sql.dialect import Dialect
 
 _PLAIN = ("oracle", "presto", "databricks", "clickhouse", "teradata", "exasol", "athena", "druid")
 
@@ -13,5 +13,3 @@ ENGINES = (
     Engine(Dialect("spark"), ("spark_sql",)),
     *(Engine(Dialect(name)) for name in _PLAIN),
 )
-# For a connection of any other type.
-UNKNOWN = Engine(GENERIC)

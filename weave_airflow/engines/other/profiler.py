@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from sqlglot import exp
 
-from weave_airflow.engines.interface import Address
-from weave_airflow.engines.other import UNKNOWN
+from weave_airflow.engines.interface import UNKNOWN, Address
 from weave_airflow.engines.profiling import MISSING, Before, Budget, Profile, Profiler, UnmeasuredError, reasons_only
 from weave_airflow.engines.pushdown import Field, count
 from weave_airflow.engines.registry import engine_named

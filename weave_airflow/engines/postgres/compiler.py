@@ -47,7 +47,7 @@ _BY_RAISER = {
     ("42601", "exec_parse_message"): ErrorKind.UNSURE,  # several statements
     ("42P01", "errorMissingRTE"): ErrorKind.MEANING,
     ("42P01", "transformLockingClause"): ErrorKind.MEANING,
-    # A task may add the constraint first, and a stand-in has none.
+    # A task may add the constraint first, and a stub table has none.
     ("42704", "get_relation_constraint_attnos"): ErrorKind.UNSURE,
 }
 _PART = r'"(?:[^"]|"")+"|[\w$]+'
@@ -106,10 +106,7 @@ class PostgresCompiler:
         with self._transaction(("pg_catalog",)):
             self._wire.send_query(query.encode())
             answer = self._answer()
-        if answer.status != pq.ExecStatus.TUPLES_OK:
-            return None
-        fields = range(answer.nfields)
-        return [[(answer.get_value(row, n) or b"").decode() for n in fields] for row in range(answer.ntuples)]
+        return rows_of(answer) if answer.status == pq.ExecStatus.TUPLES_OK else None
 
     def close(self) -> None:
         self._connection.close()
@@ -162,7 +159,7 @@ class PostgresCompiler:
         answer = self._answer()
         if answer.status == pq.ExecStatus.FATAL_ERROR:
             raise UnavailableError("refused a read-only session")
-        return [(answer.get_value(0, n) or b"").decode() for n in range(answer.nfields)]
+        return next(iter(rows_of(answer)), [])
 
     def _answer(self) -> pq.abc.PGresult:
         """The driver's own wait has no limit, and a server that has frozen enforces none."""
@@ -182,6 +179,12 @@ class PostgresCompiler:
             selector.register(self._wire.socket, event)
             if not selector.select(STATEMENT_SECONDS + 2):
                 raise UnavailableError("stopped answering")
+
+
+def rows_of(answer: pq.abc.PGresult) -> list[list[str]]:
+    return [
+        [(answer.get_value(row, n) or b"").decode() for n in range(answer.nfields)] for row in range(answer.ntuples)
+    ]
 
 
 def _missing(rest: str, message: str) -> str | None:

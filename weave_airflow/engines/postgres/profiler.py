@@ -13,7 +13,7 @@ from psycopg import pq, sql
 from weave_airflow.engines.compiling import LOCK_SECONDS
 from weave_airflow.engines.interface import Address
 from weave_airflow.engines.postgres import ENGINE
-from weave_airflow.engines.postgres.compiler import PostgresCompiler
+from weave_airflow.engines.postgres.compiler import PostgresCompiler, rows_of
 from weave_airflow.engines.profiling import (
     DENIED,
     FINITE,
@@ -157,10 +157,7 @@ class PostgresReader(PostgresCompiler):
         if answer.status != pq.ExecStatus.TUPLES_OK:
             code = (answer.error_field(pq.DiagnosticField.SQLSTATE) or b"").decode()
             raise UnmeasuredError(_REASONS.get(code, f"could not be measured (SQLSTATE {code})"))
-        return [
-            [(answer.get_value(row, column) or b"").decode() for column in range(answer.nfields)]
-            for row in range(answer.ntuples)
-        ]
+        return rows_of(answer)
 
     def _wait(self, event: int) -> None:
         with selectors.PollSelector() as selector:

@@ -109,7 +109,7 @@ class SqliteReader(SqliteCompiler):
 
 
 def _decimal(name: str, declared: str) -> bool | str:
-    """In the order of SQLite's own rules of affinity."""
+    """Goes in the order of SQLite's own rules of affinity."""
     kind = declared.upper()
     if re.search("INT|CHAR|CLOB|TEXT|BLOB", kind):
         return False

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, and_, bindparam, case, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, and_, bindparam, case, delete, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FILE_RULES
-from weave_airflow.db.state import take_turn
+from weave_airflow.db.state import for_each, take_turn
 from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
 from weave_airflow.findings.store import snoozes
 from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
@@ -63,12 +63,12 @@ def _redate(session: Session, outcomes: Iterable[Outcome]) -> None:
 def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Key, str]) -> None:
     dag_ids = {dag_id for dag_id, _ in fresh}
     held = {(old.dag_id, old.family): old for old in load(session, dag_ids)}
-    _each(
+    for_each(
         session,
         delete(outcome).where(outcome.c.dag_id == bindparam("dag"), outcome.c.family == bindparam("of")),
         [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
     )
-    _each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
+    for_each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
     uses = {new.dag_id: new.uses for new in fresh.values() if new.uses is not None}
     session.execute(delete(table_use).where(table_use.c.dag_id.in_(uses)))
     rows = [
@@ -76,7 +76,7 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
         for dag_id, its in uses.items()
         for use in its
     ]
-    _each(session, insert(table_use), rows)
+    for_each(session, insert(table_use), rows)
 
     seen_again, appeared, gone = [], [], []
     for key, new in fresh.items():
@@ -89,15 +89,15 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
         gone += [{"key": old.id, "resolved_at": new.as_of} for old in earlier.values() if not new.upholds(old)]
 
     by_id = finding.c.id == bindparam("key")
-    _each(session, update(finding).where(by_id), seen_again)
-    _each(session, update(finding).where(by_id).values(tier=None), gone)
+    for_each(session, update(finding).where(by_id), seen_again)
+    for_each(session, update(finding).where(by_id).values(tier=None), gone)
     # A problem that was fixed and has come back is news again, to those who read it the first time too.
     was_resolved = select(finding.c.id).where(by_id, finding.c.answer == Answer.PROBLEM.value)
     resolved = set(session.scalars(select(finding.c.id).where(finding.c.dag_id.in_(dag_ids), ~_is_open())))
     keys = [{"key": row["id"]} for row in appeared if row["id"] in resolved]
-    _each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
-    _each(session, delete(finding).where(by_id), keys)
-    _each(session, insert(finding), appeared)
+    for_each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
+    for_each(session, delete(finding).where(by_id), keys)
+    for_each(session, insert(finding), appeared)
 
 
 def load(session: Session, dag_ids: Collection[str], *, only_broken_files: bool = False) -> list[Outcome]:
@@ -159,7 +159,7 @@ def is_open(session: Session, finding_id: str) -> bool:
 
 
 def last_judged(session: Session, dag_ids: Collection[str]) -> dict[str, datetime]:
-    """For each family whose last scan of these DAGs finished, when its oldest verdict was reached."""
+    """Dates the oldest verdict of each family whose last scan of these DAGs finished."""
     rows = session.execute(
         select(outcome.c.family, func.min(outcome.c.as_of))
         .where(outcome.c.dag_id.in_(dag_ids))
@@ -175,11 +175,6 @@ def is_broken_file() -> ColumnElement[bool]:
 
 def _is_open() -> ColumnElement[bool]:
     return finding.c.resolved_at.is_(None)
-
-
-def _each(session: Session, statement: Executable, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        session.connection().execute(statement, rows)
 
 
 def _outcome_row(new: Outcome) -> dict[str, Any]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from itertools import islice
 
 from sqlalchemy import delete, insert, or_, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.db.state import for_each
 from weave_airflow.db.tables import message, run_end
-from weave_airflow.findings.message import Message, MessageKind
 
 MOST_SHOWN = 50
 
@@ -27,8 +29,7 @@ def leave(session: Session, messages: Sequence[Message]) -> None:
         }
         for new in messages
     ]
-    if rows:
-        session.execute(insert(message), rows)
+    for_each(session, insert(message), rows)
 
 
 def leave_digest(session: Session, user: str, now: datetime) -> None:
@@ -58,5 +59,20 @@ def evaluated(session: Session, run_end_ids: Collection[str]) -> set[str]:
 
 
 def record_evaluated(session: Session, ended_at: Mapping[str, datetime]) -> None:
-    if ended_at:
-        session.execute(insert(run_end), [{"id": id_, "ended_at": moment} for id_, moment in ended_at.items()])
+    for_each(session, insert(run_end), [{"id": id_, "ended_at": moment} for id_, moment in ended_at.items()])
+
+
+class MessageKind(StrEnum):
+    RUN_END = "run_end"
+    DIGEST = "digest"
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    user: str
+    kind: MessageKind
+    created_at: datetime
+    dag_id: str | None = None
+    run_id: str | None = None
+    finding_ids: tuple[str, ...] = ()
+    id: int | None = None

@@ -106,10 +106,10 @@ def _keep(declared: FolderLoad, rejected: Mapping[str, str], attempt: Attempt) -
 
 
 def _publish(declared: FolderLoad, writes: Sequence[str], deletes: Sequence[str], confirm: Callable[[], None]) -> None:
-    target, mark = declared.target, uuid.uuid4().hex
+    target, batch = declared.target, uuid.uuid4().hex
     try:
-        # Numbered, so that no reader's glob finds them. The mark keeps a load that has lost its turn out of the way.
-        waiting = {f"{mark}-{number}": name for number, name in enumerate(writes)}
+        # Numbered, so that no reader's glob finds them. The batch's id keeps a load that lost its turn out of the way.
+        waiting = {f"{batch}-{number}": name for number, name in enumerate(writes)}
         for number, name in waiting.items():
             declared.source.copy(name, target, f"{WAITING_ROOM}/{number}")
         if writes or deletes:

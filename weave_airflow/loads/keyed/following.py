@@ -35,8 +35,8 @@ def questions(query: str, dialect: Dialect, since: datetime, now: datetime) -> l
     try:
         tree = parse_one(query.removeprefix("\ufeff"), dialect=grammar)
         spellings = (since, since.replace(hour=0, minute=0, second=0, microsecond=0))
-        marks = [each for each in tree.find_all(exp.Literal) if each.is_string and as_moment(each.name) in spellings]
-        found = [_latest_compared(mark, now) for mark in marks]
+        literals = [each for each in tree.find_all(exp.Literal) if each.is_string and as_moment(each.name) in spellings]
+        found = [_latest_compared(literal, now) for literal in literals]
         # With a limit, the latest row of the source need not have been read.
         if tree.find(exp.Limit, exp.Fetch) or None in found:
             return None
@@ -45,8 +45,8 @@ def questions(query: str, dialect: Dialect, since: datetime, now: datetime) -> l
         return None
 
 
-def _latest_compared(mark: exp.Expr, now: datetime) -> exp.Select | None:
-    bound = mark
+def _latest_compared(literal: exp.Expr, now: datetime) -> exp.Select | None:
+    bound = literal
     while isinstance(bound.parent, exp.Cast | exp.Paren | exp.Sub) and bound.parent.this is bound:
         bound = bound.parent
     test = bound.parent

@@ -28,7 +28,7 @@ class Progress:
         self._compared: list[datetime | None] = []
 
     def ask(self, sources: Sequence[object]) -> None:
-        """Before their rows are read, so that all which the answers cover is among those."""
+        """Call it before their rows are read, so that all which the answers cover is among those."""
         for source in sources:
             dialect = self._db.dialect
             asked = following.questions(source, dialect, self._since, self._began) if isinstance(source, str) else None
@@ -42,7 +42,7 @@ class Progress:
         return self._rounded(self._began - _CLOCK_MARGIN)
 
     def reached(self, plan: LoadPlan, column: TargetColumn | None) -> datetime | None:
-        """Once the rows are staged. None if there was nothing to read."""
+        """Call it once the rows are staged. None if there was nothing to read."""
         if column:
             value = self._latest(column)
             if value is not None and not as_moment(value):

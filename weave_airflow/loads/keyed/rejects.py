@@ -23,7 +23,7 @@ def table_beside(target: TableName) -> TableName:
 
 
 def keep(db: Writer, plan: LoadPlan, attempt: Attempt, now: datetime) -> TableName:
-    """In place of any that an earlier try of this task instance left."""
+    """They replace any that an earlier try of this task instance left."""
     table = table_beside(plan.target.table)
     has = [column.name for column in db.columns(table) or ()]
     if not has:

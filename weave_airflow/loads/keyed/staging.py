@@ -75,7 +75,7 @@ def _fitted(column: TargetColumn, field: TargetColumn, key: Sequence[TargetColum
 
 
 def _one_query(text: str, dialect: Dialect, called: str) -> str:
-    """Without what a saved file has around it: a byte-order mark, a last semicolon, comments."""
+    """Takes off what a saved file has around it: a byte-order mark, a last semicolon, comments."""
     from sqlglot.errors import SqlglotError
     from sqlglot.tokenizer_core import TokenType
 

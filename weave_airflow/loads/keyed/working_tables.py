@@ -19,12 +19,12 @@ def slots(fields: Iterable[TargetColumn], alias: str = "") -> str:
 
 
 def as_slots(fields: Iterable[TargetColumn]) -> str:
-    """Of the target, which is always `t`."""
+    """Selects them from the target, which is always `t`."""
     return ", ".join(f"t.{field.sql} AS {field.slot}" for field in fields)
 
 
 def same(fields: Iterable[TargetColumn], left: str, right: str) -> str:
-    """Between two working tables."""
+    """Compares two working tables."""
     return " AND ".join(f"{left}.{field.slot} = {right}.{field.slot}" for field in fields)
 
 

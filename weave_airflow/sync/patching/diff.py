@@ -14,7 +14,7 @@ def unified_diff(name: str, before: bytes, after: bytes) -> str:
 
 
 def patch_file(name: str, before: bytes, after: bytes) -> bytes:
-    """In the file's own encoding, since `patch` and `git apply` compare bytes."""
+    """Keeps the file's own encoding, since `patch` and `git apply` compare bytes."""
     return os.fsencode(_header(name)) + _hunks(before, after)
 
 

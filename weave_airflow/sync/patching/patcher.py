@@ -12,9 +12,8 @@ import libcst as cst
 from weave_airflow.checks.order.suggestions import Edge
 from weave_airflow.sync.patching.lines import Addition, LineWriter
 from weave_airflow.sync.patching.probe import look
-from weave_airflow.sync.patching.shape import Shape, shape_of
 from weave_airflow.sync.patching.sites import Block, find_sites, with_lines
-from weave_airflow.sync.patching.trial import Trial, UnsafeError
+from weave_airflow.sync.patching.trial import Shape, Trial, UnsafeError, shape_of
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ class Sight:
 def look(
     trial: Trial, module: cst.Module, sites: Sequence[Site], wanted: Mapping[str, Collection[str]]
 ) -> dict[str, list[Sight]]:
-    """For each DAG id with the ids of its wanted tasks, the sights of it in the order that the file runs."""
+    """Gives the sights of each DAG whose wanted tasks exist, in the order that the file runs."""
     written = set(re.findall(r"\w+", module.code))
     sights: dict[str, dict[int, Sight]] = {dag_id: {} for dag_id in wanted}
     visits: Counter[tuple[int, str]] = Counter()
