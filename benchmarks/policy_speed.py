@@ -40,14 +40,14 @@ with DAG("idle"):
 STOPWATCH = """
 import os, time
 def dag_policy(dag):
-    from weave_airflow import hooks
-    if hooks._harmlessly.__name__ != "timed":
-        def timed(step, context, untimed=hooks._harmlessly):
+    from weave_airflow.measure import hooks
+    if hooks._watch.__name__ != "timed":
+        def timed(step, context, untimed=hooks._watch):
             started = time.perf_counter()
             untimed(step, context)
             with open(os.environ["AIRFLOW_HOME"] + "/seconds", "a") as file:
                 print(context["ti"].task_id, time.perf_counter() - started, file=file)
-        hooks._harmlessly = timed
+        hooks._watch = timed
 """
 
 

@@ -214,6 +214,9 @@ def test_a_dags_tab_keeps_to_that_dag_and_leads_to_sync_dependencies(visit, find
 def test_findings_that_cannot_be_read_are_not_shown_as_none(visit, finding, postgres, metadata_database):
     page = visit("ann", PAGE)
     expect(rows(page)).to_have_count(25)
+    # The summary is asked for again every so often, and its failure would take the list's place.
+    summary = re.compile("/weave/page/summary")
+    page.route(summary, lambda route: None)
     with postgres.connect(metadata_database) as connection:
         connection.execute("ALTER TABLE weave_finding RENAME TO weave_finding_away")
         try:
@@ -221,6 +224,7 @@ def test_findings_that_cannot_be_read_are_not_shown_as_none(visit, finding, post
             expect(page.get_by_role("alert")).to_contain_text("Weave could not read the findings.")
             expect(rows(page)).to_have_count(0)
             expect(page.get_by_text("No finding")).to_have_count(0)
+            page.unroute(summary)
             page.reload()
             expect(page.get_by_role("alert")).to_contain_text("Weave could not read its findings.")
         finally:

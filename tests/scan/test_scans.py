@@ -156,7 +156,7 @@ def test_two_scans_at_once_store_each_finding_once(engine, session, deployment):
 def test_a_warehouse_that_freezes_mid_scan_is_unchecked_and_its_problem_stays(session, deployment, wh, monkeypatch):
     deployment.add(sql_dag("SELECT nope FROM feed"))
     scanned(session)
-    frozen, prepare = [], compiler.Postgres.prepare
+    frozen, prepare = [], compiler.PostgresCompiler.prepare
 
     def freeze_first(self, *arguments):
         frozen.append(self._connection.info.backend_pid)
