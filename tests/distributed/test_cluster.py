@@ -19,7 +19,9 @@ def test_a_workers_measurement_and_a_runs_failure_reach_the_server(cluster, ann)
     assert (message["dag_id"], [f["rule"] for f in message["findings"]]) == ("nightly", ["runs.failed"])
     [rows] = found(ann.get("/weave/report", dag_id="sql_source"), rule="data.rows", task_id="make")
     assert '"public.raw" was counted in no finished run before the last' in rows["message"]
-    assert [file for file in cluster.xcom.rglob("*") if file.is_file() and "public.raw" in file.read_text()]
+    # It went through the backend, which has since been told to purge it.
+    [folder] = cluster.xcom.glob("sql_source/*/make")
+    assert [file for file in folder.iterdir() if "public.raw" in file.read_text()] == []
 
 
 def test_shards_run_on_both_workers_and_give_the_report_of_one_process(cluster, ann):
