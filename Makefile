@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INTEGRATIONS := .venv/integrations
 
 .PHONY: setup demo test test-fast test-distributed test-install bench lint docs pins ui
 
 # Compiled here for where Python is told to write no bytecode: each of Airflow's tasks is a new process.
-setup: .venv/installed
+setup: .venv/installed $(INTEGRATIONS)/installed
 	@$(BIN)/python -m compileall -q weave_airflow
 
 .venv/installed: pyproject.toml requirements.txt
@@ -12,10 +13,18 @@ setup: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.txt --editable .
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python mysqlclient==2.3.2 2>/dev/null || \
+		echo "mysqlclient could not be built, so its tests will skip. It needs a C compiler and libmariadb-dev."
+	touch $@
+
+$(INTEGRATIONS)/installed: .venv/installed tests/integrations.txt
+	test -x $(INTEGRATIONS)/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python $(INTEGRATIONS)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(INTEGRATIONS)/bin/python \
+		--requirement tests/integrations.txt --editable .
 	touch $@
 
 demo: setup
-	$(BIN)/weave demo $(ARGS)
+	PATH="$$PATH:$(CURDIR)/$(INTEGRATIONS)/bin" $(BIN)/weave demo $(ARGS)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder $(ARGS)
@@ -50,6 +59,7 @@ ui/node_modules/.package-lock.json: ui/package-lock.json
 docs: setup
 	$(BIN)/python docs/generate.py
 
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 pins:
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \
-		--output-file requirements.txt pyproject.toml
+	$(PIN) --all-extras --group dev --output-file requirements.txt
+	$(PIN) --extra duckdb --extra mysql --extra postgres --group integrations --output-file tests/integrations.txt

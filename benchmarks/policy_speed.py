@@ -17,9 +17,10 @@ from airflow.serialization.serialized_objects import DagSerialization
 
 from benchmarks import estate
 from tests.support.homes import new_home
+from tests.support.servers import Postgres
 from weave_airflow.airflow_io.quiet import quiet_airflow
 
-FILES, ROUNDS, RUNS = 50, 15, 5
+FILES, ROUNDS, RUNS = 50, 15, 11
 DAG_FILE = f"""
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.standard.operators.bash import BashOperator
@@ -71,8 +72,8 @@ def compare_parsing(folder: Path) -> None:
     print(f"parsing {FILES} files: {ratio:.3f} x without the policy ({on:.2f} s, {off:.2f} s); target at most 1.05")
 
 
-def time_hooks(home: Path) -> None:
-    airflow = new_home(home)
+def time_hooks(home: Path, metadata: str) -> None:
+    airflow = new_home(home, {"database": {"sql_alchemy_conn": metadata}})
     airflow.env["AIRFLOW_CONN_WH"] = f'{{"conn_type": "sqlite", "host": "{home}/warehouse.db"}}'
     (airflow.dags / "idle.py").write_text(TASKS)
     (home / "config").mkdir()
@@ -89,10 +90,11 @@ def time_hooks(home: Path) -> None:
     for name in ("python", "bash", "query"):
         steps = [float(seconds) for task_id, seconds in lines if task_id == name]
         both = statistics.median(map(sum, zip(steps[::2], steps[1::2], strict=True)))
-        print(f"the hooks of a {name} task that writes no table: {both * 1000:.0f} ms; target at most 50")
+        print(f"the hooks of a {name} task that writes no table: {both * 1000:.0f} ms; target at most 20")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as dags, tempfile.TemporaryDirectory() as name, quiet_airflow():
         compare_parsing(Path(dags))
-        time_hooks(Path(name))
+        with Postgres() as postgres:
+            time_hooks(Path(name), postgres.url(postgres.new_database()))

@@ -2,12 +2,15 @@
 
 import csv
 import os
+import sqlite3
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.sqlite.hooks.sqlite import SqliteHook
+from airflow.providers.standard.operators.bash import BashOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
 from airflow.sdk import DAG, BaseOperator, task
 
@@ -45,7 +48,11 @@ with DAG("cost_model", description="Spreads each department's costs over the pro
 
     @task
     def load_hours() -> None:
-        load_file("hours.csv", "hours", {"department": str, "product": str, "hours": float})
+        import pandas as pd
+
+        with closing(sqlite3.connect(INBOX.parent / "warehouse.db", timeout=60)) as warehouse:
+            hours = pd.read_csv(INBOX / "hours.csv", dtype={"hours": float})
+            hours.to_sql("hours", warehouse, if_exists="replace", index=False)
 
     product_costs = AllocationSplitOperator(
         task_id="product_costs",
@@ -136,3 +143,6 @@ with DAG("vendor_invoices", description="Loads the day's invoices, and always cl
         (INBOX / "invoices.csv").unlink(missing_ok=True)
 
     load_invoices() >> tidy_inbox()
+
+with DAG("spend_marts", description="Builds the dbt project beside this file, and tests it.", tags=["demo"]):
+    BashOperator(task_id="dbt_build", bash_command="dbt build", cwd=str(Path(__file__).parent / "spend"))

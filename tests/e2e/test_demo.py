@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.homes import INTEGRATIONS
 from tests.support.servers import free_port
 from weave_airflow.demo.local_airflow import LocalAirflow
 
@@ -32,6 +33,7 @@ def outlasts_a_locked_database(airflow):
 def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everything(tmp_path):
     port = free_port()
     env = os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/the_users_own.db"}
+    env["PATH"] += f":{INTEGRATIONS}"
     arguments = [*DEMO, "--home", tmp_path / "demo", "--port", str(port)]
     with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as demo:
         try:
@@ -68,6 +70,8 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'checked the task "regional_split" in "next_years_model" .* its column mapping is empty',
         r'noticed the task "products" in "master_data": .*blank_primary_key',
         r'noticed the task "vendors" in "master_data": .*ignore_stability_threshold',
+        r'noticed the task "dbt_build" in "spend_marts": The dbt test "not_null_postings_cost_centre" .* 2,000 rows',
+        r'dbt skipped "spend_by_centre" for it',
         r'noticed the DAG "february_close": Its schedule .* can never fire',
     ):
         assert re.search(planted, output), output

@@ -76,7 +76,8 @@ def test_problems_come_first_then_low_confidence_then_unchecked():
     assert [line.split('"')[:2] for line in lines] == [
         ["Weave noticed the DAG ", "broken"],
         ["Weave noticed the DAG ", "a_noisy"],
-        ["Weave hasn't checked the DAG ", "broken"],
+        # For its failed run's time, and for its tasks' short history.
+        *[["Weave hasn't checked the DAG ", "broken"]] * 2,
     ]
     assert "Confidence is low" in lines[1]
 
@@ -88,10 +89,20 @@ def test_the_json_document_has_the_public_shape():
         "Cost Model",
         "2026-12-25T09:00:00Z",
     )
-    assert document["summary"] == {"total": 6, "checked": 1, "unchecked": 1, "no_rule": 4, "problems": 1}
+    assert document["summary"] == {
+        "total": 6,
+        "checked": 1,
+        "unchecked": 1,
+        "no_rule": 4,
+        "wrote_nothing": 0,
+        "problems": 1,
+    }
     assert [(f["answer"], f["rule"], f["dag_id"], f["task_id"]) for f in document["findings"]] == [
         ("problem", "runs.failed", "broken", None),
-        ("unchecked", "runs.slow", "broken", None),
+        *(
+            ("unchecked", f"runs.{rule}", "broken", None)
+            for rule in ("flaky", "skipped", "slow", "slow_task", "slowing")
+        ),
     ]
     assert document["findings"][0]["evidence"]["streak"] == 1
 
@@ -134,9 +145,9 @@ def test_a_dag_that_the_reader_may_not_see_is_in_no_count():
 def test_a_digest_keeps_unread_unchecked_findings_and_the_whole_count():
     report = report_of(BROKEN)
     digest = report.read_by({report.findings[0].id}).as_digest()
-    assert [f.answer for f in digest.findings] == ["unchecked"]
+    assert [f.answer for f in digest.findings] == ["unchecked"] * 5
     assert "found 1 problem" in as_text(digest)
-    assert "You have 1 unread finding. This digest leaves out 1 you have read." in as_text(digest)
+    assert "You have 5 unread findings. This digest leaves out 1 you have read." in as_text(digest)
 
 
 def test_low_confidence_problems_can_be_folded_into_a_count():

@@ -174,7 +174,7 @@ def test_retention_removes_what_is_resolved_and_old_but_nothing_open(session):
         return [session.scalar(select(func.count()).select_from(table)) for table in kept]
 
     retention.purge(session, NOW + timedelta(days=89), 90)
-    assert counts() == [4, 4, 1]
+    assert counts() == [12, 12, 1]
     retention.purge(session, NOW + timedelta(days=91), 90)
-    assert counts() == [2, 2, 0]
+    assert counts() == [6, 6, 0]
     assert problems(session)[0].id in read_state.of_user(session, "ann")

@@ -11,6 +11,8 @@ from tests.support.homes import ROOT, new_home
 from tests.support.servers import free_port, program
 
 UV = [sys.executable, "-m", "uv", "--quiet"]
+# Airflow 3.2 runs no task with the newest of its dependencies, so it gets those of its day, as its constraints give.
+AS_OF = {"3.2.2": ["--exclude-newer=2026-06-01"], "3.4.0b2": ["--prerelease=if-necessary-or-explicit"]}
 USERS_DAG = """
 from airflow.sdk import DAG, task
 with DAG("sales"):
@@ -78,7 +80,7 @@ def test_it_installs_beside_airflow_runs_its_demo_and_leaves_airflow_working(ver
     if version == "3.3":
         pip("install", "--compile-bytecode", "--constraint", ROOT / "requirements.txt", "apache-airflow")
     else:
-        pip("install", "--compile-bytecode", "--prerelease=if-necessary-or-explicit", f"apache-airflow=={version}")
+        pip("install", "--compile-bytecode", *AS_OF[version], f"apache-airflow=={version}")
     (airflow.dags / "sales.py").write_text(USERS_DAG)
     use("airflow", "db", "migrate")
     before = set(pip("freeze").splitlines())

@@ -13,6 +13,8 @@ from tests.support.servers import free_port
 from weave_airflow.demo.local_airflow import LocalAirflow
 
 ROOT = Path(__file__).parents[2]
+# Airflow and Weave again, with dbt, Cosmos and OpenLineage.
+INTEGRATIONS = ROOT / ".venv" / "integrations" / "bin"
 FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
 # Parsing every file twice a minute would take much of a core. One that has changed is still parsed at once.
 SELDOM = {"min_file_process_interval": 180}
@@ -26,10 +28,10 @@ def new_home(folder, config=None, users=None):
     return airflow
 
 
-def command(airflow, *arguments, status=0, **env):
+def command(airflow, *arguments, status=0, programs=Path(sys.executable).parent, **env):
     """Runs `weave`, `airflow` or `python` as a user would."""
     name, *rest = map(str, arguments)
-    found = shutil.which(name, path=Path(sys.executable).parent)
+    found = shutil.which(name, path=programs)
     return _run([found, *rest], status, env=airflow.env | env)
 
 
@@ -56,3 +58,10 @@ def found(report, **fields):
 def query(airflow, sql):
     with closing(sqlite3.connect(airflow.home / "airflow.db", isolation_level=None)) as database:
         return database.execute(sql).fetchall()
+
+
+def run_dags(airflow, *runs, **options):
+    """Gives the state of each run's tasks."""
+    out = airflow.home / "results.json"
+    command(airflow, "python", ROOT / "tests" / "e2e" / "run_dags.py", out, *runs, **options)
+    return [{task_id: state for task_id, _, state in instances} for _, instances in json.loads(out.read_text())]

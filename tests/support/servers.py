@@ -8,6 +8,7 @@ import tempfile
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import mysql.connector
@@ -27,6 +28,12 @@ def program(name, *folders):
         reason = f"the program {name} is not installed (.ci/run installs it)"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return Path(found)
+
+
+def module(name):
+    if find_spec(name) is None:
+        reason = f"the module {name} could not be built (.ci/run installs what that takes)"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
 def server_folder(prefix):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 _KEY = "weave.before"
@@ -54,23 +55,41 @@ def call_with_context(function: Callable[..., Any], context: Mapping[str, Any]) 
     return function(**determine_kwargs(function, (), context))
 
 
-def hear_hooks(hear: Callable[[Any, str], None]) -> None:
-    """Has each SQL hook and statement told to `hear`, which must be the same each time.
+# Its `add_extra` is told of each hook's SQL, and its `add_input_asset` and `add_output_asset` of what hooks copy. A
+# registered reader would have it keep every statement's parameters.
+LINEAGE_MODULE = "airflow.sdk.lineage"
+LINEAGE_COLLECTORS = ("HookLineageCollector", "NoOpCollector")
 
-    It listens in on the lineage collector. A registered reader would have that keep every statement's parameters.
-    """
-    from airflow.sdk.lineage import get_hook_lineage_collector
 
-    collector = get_hook_lineage_collector()
-    airflows_own = collector.add_extra
+def runs_in_another_python(task: Any) -> bool:
+    """As the virtualenv and external-Python operators do, and those for pods and containers do not."""
+    return hasattr(task, "_execute_python_callable_in_subprocess")
 
-    def add_extra(context: Any, key: str, value: Any) -> None:
-        with suppress(Exception):  # not a SQL hook
-            if key == "sql_job":
-                hear(context, str(value["sql"]))
-        airflows_own(context=context, key=key, value=value)
 
-    vars(collector).setdefault("add_extra", add_extra)
+def add_to_script(task: Any, source: str) -> None:
+    """The task may be pickled into the other Python, so it is given nothing that would need Weave there."""
+    vars(task)["get_python_source"] = partial(str, type(task).get_python_source(task) + source)
+
+
+def has_resumed(context: Mapping[str, Any]) -> bool:
+    return bool(context["ti"]._ti_context_from_server.next_method)
+
+
+def is_metadata_database(host: str, port: int | None, database: str | None) -> bool:
+    """`host` may be a file's path."""
+    from airflow.sdk.configuration import conf
+    from sqlalchemy import make_url
+
+    # The variable is set in a worker, to an address that leads nowhere, and saves running a command for the real one.
+    address = os.environ.get("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN") or conf.get(
+        "database", "sql_alchemy_conn", fallback=""
+    )
+    if not address or address.startswith("airflow-db-not-allowed"):
+        return False
+    url = make_url(address)
+    if not url.host and port is None:
+        return os.path.realpath(url.database or "") == host
+    return (url.host or host, url.port or port, url.database) == (host, port, database)
 
 
 def has_begun(context: Mapping[str, Any]) -> bool:

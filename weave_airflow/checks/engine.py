@@ -30,9 +30,9 @@ def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcom
                 unchecked.add(subject)
             finding = _finding(rule, dag.dag_id, subject, part)
             findings[finding.id] = finding
-    return Outcome(
-        dag.dag_id, family.name, as_of, dag.task_ids, frozenset(covered), frozenset(unchecked), tuple(findings.values())
-    )
+    quiet = frozenset(task.task_id for task in dag.tasks if task.wrote_nothing and family.judges_tasks)
+    said = (frozenset(covered), frozenset(unchecked), tuple(findings.values()))
+    return Outcome(dag.dag_id, family.name, as_of, dag.task_ids, *said, wrote_nothing=quiet)
 
 
 def not_judged(family: Family, dag_id: str, task_ids: Sequence[str], as_of: datetime, reason: str) -> Outcome:

@@ -108,6 +108,7 @@ COMMANDS = (
     Command(
         "digest", "Print the findings that a user has not read", "findings", {"--user": _USER, "--format": _FORMAT}
     ),
+    Command("tables", "List every known table, with its writers, readers and sources", "tables", {"--format": _FORMAT}),
     Command(
         "health",
         "List each guarded load's target as failed, stale or established",

@@ -44,10 +44,15 @@ def prepare(airflow: LocalAirflow) -> None:
 
 
 def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
-    admin.wait_for_dags("weave", "margin_report", "master_data", *PIPELINES)
+    admin.wait_for_dags("weave", "margin_report", "master_data", "spend_marts", *PIPELINES)
+    late = ["master_data"]
+    if shutil.which("dbt", path=airflow.env["PATH"]):
+        late.append("spend_marts")
+    else:
+        say('dbt is not on the path, so "spend_marts" will not run. It takes dbt-duckdb.')
     for day in range(1, DAYS + 1):
         _deliver_files(airflow.home / "inbox", day)
-        due = (*PIPELINES, "master_data") if day >= DAYS - 1 else PIPELINES
+        due = (*PIPELINES, *late) if day >= DAYS - 1 else PIPELINES
         runs = {dag_id: admin.trigger(dag_id) for dag_id in due}
         states = [f"{dag_id} {admin.wait_for_run(dag_id, run_id)}" for dag_id, run_id in runs.items()]
         say(f"Day {day} of {DAYS}: {', '.join(states)}")

@@ -31,7 +31,7 @@ MOST_VALUES_HELD = 10_000_000
 def compare_versions(history: History, version_id: str | None, budget: Budget) -> tuple[Counts, Spread, Spread]:
     latest = budget.run(history.latest)
     counts = budget.run(lambda: count(latest, budget))
-    after = _timed(lambda limit: _spread(latest, counts.rows, limit), counts.rows, MOST_SPREAD_SECONDS, budget)
+    after = spread_of(latest, counts.rows, budget)
     if version_id == history.version_id():
         return counts, after, replace(after, seconds=0.0)  # one sketch serves both
     if version_id is None:
@@ -53,6 +53,10 @@ def compare_versions(history: History, version_id: str | None, budget: Budget) -
         return Spread(0)
 
     return counts, after, _timed(earlier, 0, MOST_SPREAD_SECONDS - after.seconds, budget)
+
+
+def spread_of(version: Version, rows: int, budget: Budget) -> Spread:
+    return _timed(lambda limit: _spread(version, rows, limit), rows, MOST_SPREAD_SECONDS, budget)
 
 
 def _spread(version: Version, rows: int, limit: Budget) -> Spread:

@@ -17,7 +17,8 @@ from weave_airflow.engines.profiling import Profiler, UnmeasuredError, reasons_o
 from weave_airflow.engines.registry import engine_named, engines
 from weave_airflow.engines.writing import WAIT_SECONDS, Writer
 from weave_airflow.model.analysis import Unverified
-from weave_airflow.model.tables import Table, Write
+from weave_airflow.model.finding import stable_id
+from weave_airflow.model.tables import Files, Table, Write
 from weave_airflow.model.wording import listed
 
 
@@ -32,7 +33,35 @@ class Warehouses:
         self._links: dict[tuple[str | None, str | None, str | None], Link] = {}
         # By server and database.
         self._reaching: dict[tuple[str, str], Link] = {}
-        self._by_identity: dict[str | None, set[str]] = {}
+        self._identities: dict[str, set[str]] = {}
+        # By ids of Weave's making, the databases that the running task opened without Airflow.
+        self.direct: dict[str, Address] = {}
+
+    def adopt(self, connection: Connection, database: str | None, looked_up: Sequence[Connection]) -> str:
+        """Gives the id by which to reach a database that the task opened: its own connection's, if it used one."""
+        engine = engine_named(connection.conn_type) or UNKNOWN
+        here = engine.locate(connection, database)
+        named = [each for pattern in self._allowed if "*" not in pattern and (each := _lookup(pattern))]
+        same = [
+            each
+            for each in (*looked_up, *named)
+            if engine_named(each.conn_type) is engine and engine.locate(each, None).server == here.server
+        ]
+        for each in same:
+            if each in looked_up and (each.login or None) == connection.login:
+                return str(each.conn_id)
+        connection.conn_id = f"(direct {len(self.direct) + 1})"
+        ids = [
+            connection.conn_id,
+            *(each.conn_id for each in same if engine.locate(each, None).catalog == here.catalog),
+        ]
+        is_named = any(_is_among(each, self._allowed) for each in ids)
+        self.direct[connection.conn_id] = Address(connection, database, is_named, is_direct=True)
+        return str(connection.conn_id)
+
+    def know(self, server: str, identity: str) -> None:
+        """Servers that share an identity are one, whatever they are called."""
+        self._identities.setdefault(identity, set()).add(server)
 
     def link(self, conn_id: str | None, database: str | None, dialect: str | None) -> Link:
         key = (conn_id, database, dialect)
@@ -42,7 +71,7 @@ class Warehouses:
             if not isinstance(link.compiler, Unverified) or (link.is_away and place not in self._reaching):
                 self._reaching[place] = link
             if link.database.identity:
-                self._by_identity.setdefault(link.database.identity, set()).add(link.database.server)
+                self.know(link.database.server, stable_id(link.database.identity))
         return self._links[key]
 
     def reaching(self, table: Table) -> Link | None:
@@ -51,8 +80,7 @@ class Warehouses:
 
     def twins(self, table: Table) -> list[Table]:
         """The table, and then the same one under its server's other host names."""
-        link = self.reaching(table)
-        servers = self._by_identity.get(link.database.identity, ()) if link else ()
+        servers = {server for same in self._identities.values() if table.server in same for server in same}
         return [table, *(replace(table, server=server) for server in sorted(servers) if server != table.server)]
 
     def close(self) -> None:
@@ -60,9 +88,8 @@ class Warehouses:
             link.close()
 
     def _open(self, conn_id: str | None, name: str | None, implied: str | None) -> Link:
-        connection = None
-        with suppress(Exception):  # not defined, or its secrets backend is down
-            connection = Connection.get(conn_id) if conn_id else None
+        direct = self.direct.get(conn_id or "")
+        connection = direct.connection if direct else _lookup(conn_id)
         own = engine_named(connection.conn_type) if connection else None
         engine = own or engine_named(implied) or self._fallback
         if engine and connection:
@@ -78,7 +105,7 @@ class Warehouses:
             return link(database, Unverified(f'the connection "{conn_id}" is not defined here', interrupted=True))
         if own is None or not own.can(Capability.COMPILE):
             return link(database, Unverified(f'Weave cannot prepare SQL on a "{connection.conn_type}" connection'))
-        is_named = _is_among(conn_id, self._allowed)
+        is_named = direct.is_named if direct else _is_among(conn_id, self._allowed)
         if self._allowed and not is_named:
             return link(database, Unverified(f'[weave] connections does not name "{conn_id}"'))
         try:
@@ -91,9 +118,27 @@ class Warehouses:
             return link(database, unavailable(conn_id, why), is_away=True)
 
 
-def open_profiler(write: Write, allowed: Sequence[str]) -> Profiler:
+def _lookup(conn_id: str | None) -> Connection | None:
+    with suppress(Exception):  # not defined, or its secrets backend is down
+        return Connection.get(conn_id) if conn_id else None
+    return None
+
+
+def open_profiler(write: Write, allowed: Sequence[str], direct: Address | None = None) -> Profiler:
     """`allowed` is [weave] connections. Nothing connects until the profiler is asked about a table."""
-    engine, where = (engines()[write.table.server], write.uri) if write.uri else _address(write, allowed)
+    where: Address | Files | str
+    if place := write.files or write.uri:
+        if write.conn_id and allowed and not _is_among(write.conn_id, allowed):
+            raise _unnamed(write.conn_id)
+        engine, where = engines()[write.table.server], place
+    elif direct:
+        engine, where = engine_named(direct.connection.conn_type) or UNKNOWN, direct
+        if engine.may_bill:
+            raise UnmeasuredError("was reached without an Airflow connection, on an engine whose queries may be billed")
+        if allowed and not direct.is_named:
+            raise UnmeasuredError("is in a database that no connection in [weave] connections leads to")
+    else:
+        engine, where = _address(write, allowed)
     if not engine.can(Capability.MEASURE):
         raise UnmeasuredError("is on an engine that Weave cannot measure")
     with reasons_only():
@@ -105,17 +150,20 @@ def _address(write: Write, allowed: Sequence[str]) -> tuple[Engine, Address]:
     if write.conn_id is None:
         raise UnmeasuredError("is on a connection that Weave cannot see")
     is_named = _is_among(write.conn_id, allowed)
-    unnamed = UnmeasuredError(f'is on the connection "{write.conn_id}", which [weave] connections does not name')
     if allowed and not is_named:
-        raise unnamed
+        raise _unnamed(write.conn_id)
     try:
         connection = Connection.get(write.conn_id)
     except Exception:  # noqa: BLE001
         raise UnmeasuredError(f'is on the connection "{write.conn_id}", which could not be looked up') from None
     engine = engine_named(connection.conn_type) or UNKNOWN
     if engine.may_bill and not is_named:
-        raise unnamed
+        raise _unnamed(write.conn_id)
     return engine, Address(connection, write.database, is_named)
+
+
+def _unnamed(conn_id: str) -> UnmeasuredError:
+    return UnmeasuredError(f'is on the connection "{conn_id}", which [weave] connections does not name')
 
 
 def _is_among(conn_id: str, patterns: Sequence[str]) -> bool:

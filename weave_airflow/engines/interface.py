@@ -42,6 +42,8 @@ class Address:
     database: str | None = None
     # [weave] connections names the connection.
     is_named: bool = False
+    # The task opened it without Airflow, and Weave made the connection from what its driver was given.
+    is_direct: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import cache
 from urllib.parse import urlsplit
 
-from weave_airflow.engines import bigquery, delta, duckdb, iceberg, mysql, other, postgres, snowflake, sqlite
+from weave_airflow.engines import bigquery, delta, duckdb, files, iceberg, mysql, other, postgres, snowflake, sqlite
 from weave_airflow.engines.interface import Engine
 from weave_airflow.extensions import ENGINES_GROUP, extensions
 from weave_airflow.model.tables import Table
 
-_OWN = (postgres, mysql, sqlite, duckdb, snowflake, bigquery, delta, iceberg)
+_OWN = (postgres, mysql, sqlite, duckdb, snowflake, bigquery, delta, iceberg, files)
 
 
 @cache
@@ -35,9 +35,20 @@ def engine_named(name: str | None) -> Engine | None:
 def table_of_asset(uri: str) -> Table | None:
     with suppress(ValueError):  # not a URI, or its port is no number
         asset = urlsplit(uri)
-        if engine := engines().get(asset.scheme.partition("+")[0]):
-            return engine.table_of(asset)
+        return engines().get(asset.scheme.partition("+")[0], files.ENGINE).table_of(asset)
     return None
+
+
+def table_of_file(uri: str) -> Table:
+    return files.dataset_of(uri)
+
+
+def database_name(table: Table) -> str:
+    """Gives where a table is, as a URI with no login."""
+    engine = engines().get(table.server)
+    if engine and not engine.has_sql:
+        return table.catalog if engine is files.ENGINE else f"{table.server}:{table.catalog}"
+    return f"{table.server.removesuffix(':')}/{table.catalog}" if table.catalog else table.server.removesuffix(":")
 
 
 def measured_as(uri: str, extra: Mapping[str, object]) -> str | None:

@@ -29,6 +29,8 @@ class Analyser:
         self._scripts: dict[tuple[str, str], tuple[ReadScript, ...]] = {}
 
     def analyse(self, dag: Dag) -> Dag:
+        for server, identity in {each for task in dag.tasks if task.observed for each in task.observed.identities}:
+            self.warehouses.know(server, identity)
         return replace(
             dag, tasks=tuple(_with_observed(replace(task, analysis=self._analyse(dag, task))) for task in dag.tasks)
         )
@@ -58,7 +60,7 @@ class Analyser:
     def _analyse(self, dag: Dag, task: Task) -> TaskAnalysis:
         ledger, sent, known, volatile = Ledger(), list[str](), True, False
         for script in self.scripts(dag, task):
-            _follow(script, ledger)
+            follow(script, ledger)
             statements = [part.statement for part in script.parts if isinstance(part, SourcedStatement)]
             sent += [script.database.server, script.database.catalog, *script.database.search_path]
             sent += [_SPACES.sub(_one_space, statement.text) or repr(statement) for statement in statements]
@@ -83,17 +85,17 @@ class Analyser:
         return Reference(reference.triggers, name(reference.dag_id), tasks, group, name(reference.request) or "")
 
 
-def writes_of(script: Script, known_by: KnownBy, warehouses: Warehouses) -> tuple[list[Write], TaskTables]:
+def writes_of(script: Script, warehouses: Warehouses) -> tuple[list[Write], TaskTables]:
     """Gives what a script changes, and all the tables that it uses. Its templates have been rendered."""
     ledger, definition = Ledger(), TaskDefinition((script,))
-    _follow(ReadScript(script, definition, warehouses, Parses(), Rendered), ledger)
+    follow(ReadScript(script, definition, warehouses, Parses(), Rendered), ledger)
     tables = ledger.close(definition)
-    kinds = {Use.REPLACES: tables.replaces, Use.APPENDS: tables.appends, Use.CLEARS: tables.clears}
+    kinds = {Use.REPLACES: tables.replaces, Use.APPENDS: tables.appends}
     found = sorted((table, kind) for kind, its in kinds.items() for table in its)
-    return [Write(table, kind, known_by, script.conn_id, script.database) for table, kind in found], tables
+    return [Write(table, kind, KnownBy.DEFINITION, script.conn_id, script.database) for table, kind in found], tables
 
 
-def _follow(script: ReadScript, ledger: Ledger) -> None:
+def follow(script: ReadScript, ledger: Ledger) -> None:
     session = script.session()
     for part in script.parts:
         if isinstance(part, SourcedStatement):
@@ -120,9 +122,13 @@ def index_entry(analysed: Dag) -> IndexedDag:
 
 
 def _with_observed(task: Task) -> Task:
-    """It stays incomplete, since hooks show only part of what code does."""
-    if task.observed is None or task.analysis.tables.incomplete_reason is None:
+    """It stays incomplete, since its next run may do what its last did not."""
+    if task.observed is None or not (task.definition.incomplete_reason or task.analysis.tables.incomplete_reason):
         return task
     # Its SQL is not at hand, so no stub table can be made from it.
-    seen = replace(task.observed, shapes=frozenset(), makes=frozenset())
-    return replace(task, analysis=replace(task.analysis, tables=task.analysis.tables.together_with(seen)))
+    seen = replace(task.observed, shapes=frozenset(), makes=frozenset(), incomplete_reason=None)
+    views = {view: frozenset(source for made, source in seen.sources if made == view) for view in seen.views}
+    analysis = replace(
+        task.analysis, tables=task.analysis.tables.together_with(seen), views={**views, **task.analysis.views}
+    )
+    return replace(task, analysis=analysis)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.model.definition import TaskDefinition, Use
 from weave_airflow.model.tables import Table, TaskTables
@@ -14,6 +16,7 @@ _DECLARED = {
     Use.CLEARS: Action.EMPTY,
     Use.DROPS: Action.DROP,
 }
+_FILLS = (Action.WRITE, Action.OVERWRITE, Action.CREATE_FILLED, Action.CREATE_VIEW)
 
 
 def declared(use: Use, name: Name, *, creates: bool = False) -> Statement:
@@ -25,7 +28,12 @@ def declared(use: Use, name: Name, *, creates: bool = False) -> Statement:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, *, was_watched: bool = False) -> None:
+        self._was_watched = was_watched
+        self._sources: dict[Table, set[Table]] = {}
+        # The tables whose rows came into the task, and those that it filled with rows of its own.
+        self._fetched: set[Table] = set()
+        self._fed: set[Table] = set()
         self._reads: set[Table] = set()
         self._borrows_columns: set[Table] = set()
         self._views: dict[Table, set[Table]] = {}
@@ -45,8 +53,11 @@ class Ledger:
 
     def add(self, statement: Statement, session: SqlSession) -> None:
         self.cannot_follow(statement.incomplete_reason)
-        named = {session.resolve(name) for name in statement.reads}
-        named = named.union(*(self._views.get(table, ()) for table in named)) - self._emptied
+        direct = {session.resolve(name) for name in statement.reads}
+        is_passing = self._was_watched or not statement.text
+        if is_passing and not statement.effects:
+            self._fetched |= direct
+        named = direct.union(*(self._views.get(table, ()) for table in direct)) - self._emptied
         (self._borrows_columns if statement.columns_only else self._reads).update(named)
         for effect, (table, renamed) in zip(statement.effects, session.step(statement), strict=True):
             if renamed:
@@ -55,10 +66,29 @@ class Ledger:
                 self._apply(effect, table)
             if effect.action is Action.CREATE_VIEW:
                 self._views[table] = named
+            if effect.action in _FILLS:
+                self._sources.setdefault(table, set()).update(direct)
+                if is_passing and not direct and effect.action in (Action.WRITE, Action.OVERWRITE):
+                    self._fed.add(table)
         if statement.creates_object:
             self._objects.add(statement.creates_object)
         if session.ambiguous:
             self.cannot_follow(f'"{session.ambiguous}" could be in any of several schemas on its search path')
+
+    def note(self, table: Table, *, is_written: bool, is_whole: bool = False) -> None:
+        """What a statement has said of the table stands."""
+        if table in self._uses:
+            return
+        if is_written:
+            self._uses[table] = Use.REPLACES if is_whole else Use.APPENDS
+            self._fed.add(table)
+        else:
+            self._reads.add(table)
+            self._fetched.add(table)
+
+    @property
+    def changed(self) -> Collection[Table]:
+        return self._uses.keys()
 
     def views(self) -> dict[Table, frozenset[Table]]:
         lasting = (view for view in self._views if view in self._makes and view.schema != TEMPORARY)
@@ -73,6 +103,8 @@ class Ledger:
         if action in (Action.EMPTY, Action.DROP, Action.OVERWRITE) or (action in CREATES and not effect.conditional):
             self._emptied.add(table)
             self._moved.pop(table, None)
+            if action is not Action.DROP:
+                self._sources.pop(table, None)
         if action in (Action.WRITE, Action.OVERWRITE, Action.CREATE_FILLED):
             self._uses[table] = Use.REPLACES if table in self._emptied else Use.APPENDS
         elif action is Action.DROP:
@@ -90,6 +122,9 @@ class Ledger:
         if origin:
             self._moved[new] = origin
         self._uses.pop(old, None)
+        self._sources[new] = self._sources.pop(old, {old})
+        if old in self._fed:
+            self._fed.add(new)
         self._makes.discard(old)
         self._renamed.add(old)
         self._emptied |= {old, new}
@@ -100,8 +135,9 @@ class Ledger:
         inlets, outlets = (
             {t for uri in uris if (t := table_of_asset(uri))} for uris in (definition.inlets, definition.outlets)
         )
+        self._fetched |= inlets
         for table in outlets:
-            self._uses.setdefault(table, Use.APPENDS)
+            self.note(table, is_written=True)
         # A task that declares both is taken at its word.
         incomplete = None if inlets and outlets else self._incomplete or definition.incomplete_reason
         if incomplete is None and definition.in_house and not self._uses:
@@ -126,4 +162,24 @@ class Ledger:
             lasting(self._renamed),
             frozenset(self._objects),
             incomplete,
+            frozenset(
+                (table, source)
+                for table in used(Use.REPLACES) | used(Use.APPENDS) | self.views().keys()
+                for source in self._made_from(table)
+            ),
+            frozenset(self.views()),
+            self._was_watched,
         )
+
+    def _made_from(self, table: Table) -> set[Table]:
+        """Looks through the tables that do not outlast the task."""
+        found, seen, waiting = set(), {table}, [table]
+        while waiting:
+            made = waiting.pop()
+            for source in (self._sources.get(made, set()) | (self._fetched if made in self._fed else set())) - seen:
+                seen.add(source)
+                if source.schema == TEMPORARY or self._uses.get(source) is Use.DROPS:
+                    waiting.append(source)
+                else:
+                    found.add(source)
+        return found

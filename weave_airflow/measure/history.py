@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -12,10 +13,11 @@ from sqlalchemy import ColumnElement, String, Subquery, and_, cast, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata import xcom
-from weave_airflow.airflow_io.metadata.instances import successes
+from weave_airflow.airflow_io.metadata.instances import ended, latest_successes
 from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import measurement
 from weave_airflow.measure import store
+from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import TaskTables, is_named
@@ -27,7 +29,7 @@ _INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 def take_in(session: Session, dag_ids: Collection[str]) -> None:
     """Commits as it goes. XCom is the queue, so whatever a crash leaves there is taken next time."""
-    waiting = xcom.left_by_successes(MEASUREMENT_XCOM_KEY, dag_ids)
+    waiting = xcom.left_by_ended_tasks(MEASUREMENT_XCOM_KEY, dag_ids)
     while session.execute(waiting.limit(1)).first():
         take_turn(session)
         if rows := session.execute(waiting.limit(_BATCH)).all():
@@ -52,7 +54,7 @@ def read_measurements(
     session: Session, dag_ids: Collection[str], runs: Subquery
 ) -> dict[tuple[str, str], dict[str, Measurement]]:
     """Gives them by DAG and run, then by task."""
-    row, instances = measurement.c, successes()
+    row, instances = measurement.c, ended()
     query = (
         select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches)
         .add_columns(cast(instances.c.id, String))
@@ -96,12 +98,19 @@ def _merged(instances: Sequence[Measurement]) -> Measurement:
         first = min(states, key=lambda state: state.started_at or state.taken_at)
         tables.append(replace(states[-1], before=first.before))
     incomplete = next((each.incomplete_reason for each in instances if each.incomplete_reason), None)
-    return Measurement(tuple(tables), sum(each.seconds for each in instances), incomplete_reason=incomplete)
+    results = [each.dbt for each in instances if each.dbt]
+    return Measurement(
+        tuple(tables),
+        sum(each.seconds for each in instances),
+        incomplete_reason=incomplete,
+        wrote_nothing=all(each.wrote_nothing for each in instances),
+        dbt=reduce(DbtResults.followed_by, results) if results else None,
+    )
 
 
 def read_observed(session: Session, dag_ids: Collection[str]) -> dict[tuple[str, str], TaskTables]:
-    """The tables that each task's hooks used the last time that it succeeded, by DAG and task."""
-    latest = successes(latest=True)
+    """The tables that each task was seen to use the last time that it succeeded, by DAG and task."""
+    latest = latest_successes()
     query = (
         select(measurement.c.dag_id, measurement.c.task_id, measurement.c.observed)
         .join(latest, _of(latest))

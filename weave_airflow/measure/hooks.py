@@ -9,9 +9,10 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
+from importlib import import_module
 from inspect import isgeneratorfunction
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 OFF_TAG = "weave:no-measure"
 _STEPS = {"pre_execute": "before", "post_execute": "after"}
+_OBSERVERS = ("task", "openlineage", "shell.programs", "drivers.sqlite", "drivers.postgres", "drivers.mysql")
 
 log = logging.getLogger(__name__)
 
@@ -90,3 +92,10 @@ def _harmlessly() -> Iterator[None]:
         yield
     except Exception as error:  # noqa: BLE001
         log.warning("Weave could not measure this task's tables (%s). They will be unchecked.", type(error).__name__)
+
+
+def preload() -> None:
+    """Most executors fork each task from a process that has loaded the plugins, and then no task pays for these."""
+    with suppress(Exception):
+        for name in ("measure.task_watch", *(f"observe.{part}" for part in _OBSERVERS)):
+            import_module(f"weave_airflow.{name}")

@@ -18,19 +18,24 @@ from weave_airflow.engines.interface import UNKNOWN
 from weave_airflow.engines.profiling import Before, Budget, Profiler, UnmeasuredError, reasons_only
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.lineage.analyser import writes_of
+from weave_airflow.lineage.observed import Observed
+from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.definition import SqlText, TaskDefinition, Use
 from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import KnownBy, Table, TaskTables, Write, is_named
+from weave_airflow.observe.record import Record
 from weave_airflow.settings import settings
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
 MOST_TABLES = 100
+MOST_TROUBLES = 200
 # The parser cannot be stopped, so it is given about a third of what it could read in the time.
 _CHARACTERS_A_SECOND = 30_000
-_TOO_LONG = TaskTables(incomplete_reason="its SQL is too long to read in the time for measuring")
+_TOO_LONG = "its SQL is too long to read in the time for measuring"
+_SECRET = "one of its tables has a secret in its name"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,7 @@ class Measuring:
         self._started = started
         self._config = settings()
         self._may_parse = self._config.measure_seconds * _CHARACTERS_A_SECOND
+        self._warehouses = Warehouses(self._config.connections, fallback=UNKNOWN)
 
     def before(self, definition: TaskDefinition, outlets: Sequence[Write]) -> None:
         if held := self._held():
@@ -60,50 +66,97 @@ class Measuring:
         found = _Before(datetime.now(UTC), self._ti.try_number)
         # Half, so that there is time left to count afterwards.
         budget = Budget(self._config.measure_seconds / 2)
-        for write in (*self._writes(definition, KnownBy.DEFINITION)[0][:MOST_TABLES], *outlets):
+        with closing(self._warehouses):
+            writes = self._writes(definition)[0][:MOST_TABLES]
+        for write in (*writes, *outlets):
             with suppress(UnmeasuredError), reasons_only():
                 found.tables[write.table.id] = self._profiler(write, budget).before(write.table, budget)
         self._hold(replace(found, seconds=self._spent()))
 
-    def after(self, definition: TaskDefinition, outlets: Sequence[Write], observed: TaskDefinition | None) -> None:
+    def after(self, definition: TaskDefinition, outlets: Sequence[Write], record: Record | None, began: float) -> None:
         held = self._held() if definition.may_write or outlets else None
         found = held or _Before(datetime.now(UTC), self._ti.try_number)
         budget = Budget(self._config.measure_seconds - min(found.seconds, self._config.measure_seconds / 2))
-        writes, tables = self._writes(definition, KnownBy.DEFINITION) if definition.may_write else ([], TaskTables())
+        with closing(self._warehouses):
+            defined, tables = self._writes(definition) if definition.may_write else ([], TaskTables())
+            observed = self._observed(record, began) if record else None
+            named = [table for uri in definition.outlets if (table := table_of_asset(uri))]
+            ways = {table: observed.way_to(table) for table in named} if observed else {}
+        reached = [Write(table, Use.APPENDS, KnownBy.OUTLET, *way) for table, way in ways.items() if way[0]]
+        # Of the ways to one table, the last counts.
+        every = (*reached, *(observed.writes() if observed else ()), *defined, *outlets)
+        writes = list({write.table: write for write in every}.values())
         incomplete, seen = tables.incomplete_reason, None
-        if observed:
-            more, seen = self._writes(observed, KnownBy.OBSERVATION)
-            writes, incomplete = (
-                list({write.table: write for write in (*more, *writes)}.values()),
-                seen.incomplete_reason,
-            )
-        measured = {write.table for write in (*writes, *outlets)}
-        if unseen := [table for uri in definition.outlets if (table := table_of_asset(uri)) and table not in measured]:
-            incomplete = incomplete or f'Weave did not see how it writes its outlet "{unseen[0].label}"'
+        if record:
+            seen = observed.tables if observed else TaskTables(was_watched=True)
+            missed = record.incomplete_reason or seen.incomplete_reason
+            seen = replace(seen, incomplete_reason=_redacted(missed or record.doubt))
+            # What else it may have reached is no reason to doubt the tables that it was seen to write.
+            unheard = incomplete if record.doubt and not record.statements else None
+            incomplete = missed or (unheard if writes else record.doubt)
+        if unseen := [table for table in named if table not in {write.table for write in writes}]:
+            how = 'Give the asset extra={"conn_id": ...} to have it measured'
+            incomplete = f'Weave did not see how it writes its outlet "{unseen[0].label}". {how}'
         if len(writes) > MOST_TABLES:
             writes, incomplete = writes[:MOST_TABLES], f"it writes more than {MOST_TABLES} tables"
-        states = tuple(self._state_of(write, found, budget) for write in (*writes, *outlets))
+        states = tuple(self._state_of(write, found, budget) for write in writes)
         if held:
             self._memory.forget()
-        measurement = Measurement(states, found.seconds + self._spent(), seen, incomplete)
+        dbt = self._dbt_results(record) if record else None
+        wrote_nothing = bool(seen) and not (writes or incomplete or dbt or tables.changes or (seen and seen.changes))
+        self._leave(Measurement(states, found.seconds + self._spent(), seen, _redacted(incomplete), wrote_nothing, dbt))
+
+    def leave_dbt_results(self, record: Record) -> None:
+        self._leave(Measurement(dbt=self._dbt_results(record)))
+
+    def _leave(self, measurement: Measurement) -> None:
         self._ti.xcom_push(MEASUREMENT_XCOM_KEY, TypeAdapter(Measurement).dump_json(measurement).decode())
 
-    def _writes(self, definition: TaskDefinition, known_by: KnownBy) -> tuple[list[Write], TaskTables]:
+    def _dbt_results(self, record: Record) -> DbtResults | None:
+        """A test's count of rows would tell of a restricted table's."""
+        if record.dbt is None:
+            return None
+        restricted = self._config.restricted_tables
+        troubles = tuple(
+            replace(each, rows=None) if any(is_named(table, restricted) for table in each.tables) else each
+            for each in record.dbt.troubles[:MOST_TROUBLES]
+        )
+        too_many = (
+            f"more than {MOST_TROUBLES} of its nodes failed or warned"
+            if len(record.dbt.troubles) > MOST_TROUBLES
+            else None
+        )
+        return replace(
+            record.dbt, troubles=troubles, incomplete_reason=record.dbt.incomplete_reason or too_many, ran=frozenset()
+        )
+
+    def _observed(self, record: Record, began: float) -> Observed | None:
+        if (
+            sum(len(text) for held in list(record.statements.values()) for text in list(held.values()))
+            > self._may_parse
+        ):
+            record.miss(_TOO_LONG)
+            return None
+        observed = Observed(record, self._warehouses, began)
+        if _has_a_secret(observed.tables):
+            record.miss(_SECRET)
+            return None
+        return observed
+
+    def _writes(self, definition: TaskDefinition) -> tuple[list[Write], TaskTables]:
         """Gives the writes to measure, and all the tables that the definition uses."""
         found: dict[Table, Write] = {}
         every = TaskTables(incomplete_reason=definition.incomplete_reason if definition.scripts else None)
-        with closing(Warehouses(self._config.connections, fallback=UNKNOWN)) as warehouses:
-            for script in definition.scripts:
-                self._may_parse -= sum(len(step.text) for step in script.steps if isinstance(step, SqlText))
-                if self._may_parse < 0:
-                    every = every.together_with(_TOO_LONG)
-                    break
-                writes, tables = writes_of(script, known_by, warehouses)
-                if any(redact(table.key) != table.key for table in tables.reads | tables.changes):
-                    writes, tables = [], TaskTables(incomplete_reason="one of its tables has a secret in its name")
-                every = every.together_with(tables)
-                # A load of no rows sends no INSERT, so a table that was only seen to be emptied is measured too.
-                found |= {w.table: w for w in writes if w.kind is not Use.CLEARS or w.known_by is KnownBy.OBSERVATION}
+        for script in definition.scripts:
+            self._may_parse -= sum(len(step.text) for step in script.steps if isinstance(step, SqlText))
+            if self._may_parse < 0:
+                every = every.together_with(TaskTables(incomplete_reason=_TOO_LONG))
+                break
+            writes, tables = writes_of(script, self._warehouses)
+            if _has_a_secret(tables):
+                writes, tables = [], TaskTables(incomplete_reason=_SECRET)
+            every = every.together_with(tables)
+            found |= {write.table: write for write in writes}
         return list(found.values()), every
 
     def _profiler(self, write: Write, budget: Budget) -> Profiler:
@@ -112,7 +165,7 @@ class Measuring:
         if is_named(write.table.label, self._config.unmeasured_tables):
             raise UnmeasuredError("is not measured, as [weave] unmeasured_tables asks")
         budget.left()
-        return open_profiler(write, self._config.connections)
+        return open_profiler(write, self._config.connections, self._warehouses.direct.get(write.conn_id or ""))
 
     def _state_of(self, write: Write, found: _Before, budget: Budget) -> TableState:
         table = write.table
@@ -135,3 +188,11 @@ class Measuring:
 
     def _spent(self) -> float:
         return time.monotonic() - self._started
+
+
+def _has_a_secret(tables: TaskTables) -> bool:
+    return any(redact(table.key) != table.key for table in tables.reads | tables.changes)
+
+
+def _redacted(reason: str | None) -> str | None:
+    return reason and str(redact(reason))

@@ -16,6 +16,10 @@ _WRITING = re.compile(
     r"|\bCREATE\s+(?:\w+\s+){0,3}(?:TABLE|MATERIALIZED)\b[^;]*?\b(?:AS|SELECT|CLONE)\b",
     re.IGNORECASE,
 )
+HOW_TO_DECLARE = (
+    'Name its tables as outlets, such as Asset("postgres://host:5432/db/schema/table", extra={"conn_id": "wh"})'
+)
+REMOTE = f"it runs in a pod, a container or a remote job, which Weave cannot see into. {HOW_TO_DECLARE}"
 
 
 class Use(StrEnum):
@@ -120,6 +124,8 @@ class TaskDefinition:
     hooked: bool = False
     # Its DAG may supply a template name that Airflow does not, or pass over one that is missing.
     forgiving: bool = False
+    # It does its work in a pod, a container or a remote job.
+    is_remote: bool = False
 
     @property
     def has_sql(self) -> bool:

@@ -112,6 +112,8 @@ class Outcome:
     failed: bool = False
     # From the order family, for the lists of what is downstream. None keeps those that are stored.
     uses: tuple[TableUse, ...] | None = None
+    # The tasks that were watched as they ran, and wrote no table.
+    wrote_nothing: frozenset[str] = frozenset()
 
     def upholds(self, earlier: Finding) -> bool:
         """Whether an earlier problem stands because its rule was kept from looking again."""

@@ -1,4 +1,4 @@
-"""The names of Weave's own DAGs, XCom keys, headers and Variables."""
+"""The names of Weave's own DAGs, XCom keys, headers and Variables, and of the files that it takes for data."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ INDEX_XCOM_KEY = "weave_index"
 MEASUREMENT_XCOM_KEY = "weave_measurement"
 OUTCOME_XCOM_KEY = "weave_outcome"
 HANDSHAKE_XCOM_PREFIX = "weave.handshake."
+# How the name of a file that holds a table ends.
+DATA_FILE = r"(?i:\.(?:parquet|pq|csv|tsv|jsonl|ndjson)(?:\.(?:gz|bz2|zst|xz|zip))?)"
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"

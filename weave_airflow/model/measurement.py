@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.tables import TaskTables
 from weave_airflow.model.verdict import IncompleteReason
 
@@ -53,6 +54,10 @@ class ColumnCount:
 class Counts:
     rows: int
     columns: tuple[ColumnCount, ...]
+    # Of files, in bytes.
+    size: int | None = None
+    # Nothing else was read, so the rows and columns say nothing.
+    only_size: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +83,11 @@ class Measurement:
     tables: tuple[TableState, ...] = ()
     # What measuring added to the task's time.
     seconds: float = 0.0
-    # The tables of the SQL that its hooks sent.
+    # The tables that it was seen to use.
     observed: TaskTables | None = None
     # Why it may have written other tables too.
     incomplete_reason: IncompleteReason = None
+    # It was watched from start to end, and changed no table.
+    wrote_nothing: bool = False
+    # The only part that a task leaves if it fails.
+    dbt: DbtResults | None = None

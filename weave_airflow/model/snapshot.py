@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, TypeVar
 
 from weave_airflow.model.analysis import TaskAnalysis
+from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.definition import Group, ImportFailure, TaskDefinition
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.load import Instance
@@ -44,12 +45,15 @@ class Run:
     # Mapped instances are added up, less the time that Weave took to measure. A task that did not run is absent.
     task_seconds: Mapping[str, float] = field(default_factory=dict)
     failed_tasks: tuple[str, ...] = ()
-    # Of the tasks that succeeded.
+    # Of the tasks that succeeded, and of those that failed after running dbt.
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
     # By task. Only for a recent run in which something failed or a load ran.
     instances: Mapping[str, tuple[Instance, ...]] = field(default_factory=dict)
     # The run policy decided which of its tasks started.
     governed: bool = False
+    # The tasks of which every instance was skipped, and those of which one passed only on a retry.
+    skipped_tasks: frozenset[str] = frozenset()
+    retried_tasks: frozenset[str] = frozenset()
 
     @property
     def seconds(self) -> float:
@@ -62,6 +66,18 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
+class Unfinished:
+    """A task of a run that is going on. Of a mapped one, the instance that has been at it longest."""
+
+    run_id: str
+    task_id: str
+    is_queued: bool
+    since: datetime
+    # For one that is queued, how long its last instances were.
+    earlier_waits: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     task_id: str
     downstream: tuple[str, ...] = ()
@@ -71,8 +87,12 @@ class Task:
     is_sensor: bool = False
     params: Mapping[str, Any] = field(default_factory=dict)
     definition: TaskDefinition = field(default_factory=TaskDefinition)
-    # The tables of the SQL that its hooks sent when it last succeeded.
+    # The tables that it was seen to use when it last succeeded.
     observed: TaskTables | None = None
+    # It was watched then, and has changed no table in any recent run.
+    wrote_nothing: bool = False
+    # From the last recent run in which it ran dbt.
+    dbt: DbtResults | None = None
     # The data rules apply to it.
     writes_data: bool = False
     # Filled in where the checks run, since that takes Variables, Connections and the warehouse.
@@ -93,6 +113,7 @@ class Dag:
     schedules: Schedules = field(default_factory=Schedules)
     # Assets start its runs, which then have no logical date.
     dateless: bool = False
+    unfinished: tuple[Unfinished, ...] = ()
 
     @property
     def is_file(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from typing import Any
 
 from weave_airflow.model.definition import Use
 from weave_airflow.model.finding import stable_id
@@ -56,6 +57,17 @@ class KnownBy(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Files:
+    """What one run wrote of a dataset."""
+
+    # Each file or folder's URI, with the options that open its file system.
+    parts: Mapping[str, Mapping[str, Any]] = field(repr=False)
+    is_parquet: bool = False
+    # A folder's older files are not this run's.
+    since: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
 class Write:
     """A table whose rows a task changes, and the way to it: a connection, or the URI of a table that needs none."""
 
@@ -65,6 +77,7 @@ class Write:
     conn_id: str | None = None
     database: str | None = None
     uri: str | None = None
+    files: Files | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +97,12 @@ class TaskTables:
     objects: frozenset[str] = frozenset()
     # Why these may not be all.
     incomplete_reason: IncompleteReason = None
+    # Each table or view that it makes, with one that it is made from.
+    sources: frozenset[tuple[Table, Table]] = frozenset()
+    views: frozenset[Table] = frozenset()
+    # These two are of a run that was watched: that it was, and each server with who it said that it is.
+    was_watched: bool = False
+    identities: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def writes(self) -> frozenset[Table]:

@@ -41,13 +41,13 @@ class OrderChecksOperator(CheckOperator):
 
 
 class RunChecksOperator(CheckOperator):
-    """Failed runs, slow runs, and failures hidden in green runs."""
+    """Failed and slow runs, failures hidden in green runs, and tasks that are slow, flaky, stuck or skipped."""
 
     family = "runs"
 
 
 class DataChecksOperator(CheckOperator):
-    """Tables whose rows, empty values, spread or columns are unlike before."""
+    """Tables whose rows, empty values, spread or columns are unlike before, and dbt's failures."""
 
     family = "data"
 

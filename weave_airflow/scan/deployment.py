@@ -20,9 +20,10 @@ from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Needs
 from weave_airflow.db import tables
 from weave_airflow.findings.store import findings
+from weave_airflow.lineage.listing import Uses
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.keys import FINDINGS_XCOM_KEY, HANDSHAKE_XCOM_PREFIX, INDEX_XCOM_KEY, SCAN_DAG_ID
-from weave_airflow.model.tables import Index, IndexPart
+from weave_airflow.model.tables import Index, IndexPart, Table
 from weave_airflow.scan import retention
 from weave_airflow.scan.protocol import Failure, Plan, Publication, Shard, SnapshotPage
 from weave_airflow.scan.scanner import Progress, scanning
@@ -63,6 +64,12 @@ def judge_deployment(session: Session, now: datetime, judging: Progress) -> list
     """Runs a whole scan in this process."""
     with scanning(DatabaseSource(session, list_dag_ids(session, now), now), FAMILIES.values()) as scanner:
         return scanner.judge(Index([IndexPart(scanner.find_tables(), search_files(local_bundles()))]), judging)
+
+
+def known_tables(session: Session) -> dict[Table, Uses]:
+    now = datetime.now(UTC)
+    with scanning(DatabaseSource(session, list_dag_ids(session, now), now), ()) as scanner:
+        return scanner.list_tables()
 
 
 def publish(session: Session, publication: Publication) -> int:

@@ -17,10 +17,11 @@ from weave_airflow.engines.connections import Warehouses
 from weave_airflow.engines.interface import Engine
 from weave_airflow.lineage.analyser import Analyser, index_entry
 from weave_airflow.lineage.beneath import with_beneath
+from weave_airflow.lineage.listing import Uses, list_tables
 from weave_airflow.model.finding import Outcome, TableUse
 from weave_airflow.model.schedule import Namespace
 from weave_airflow.model.snapshot import Context, Dag, Ending
-from weave_airflow.model.tables import Index, IndexedDag
+from weave_airflow.model.tables import Index, IndexedDag, Table
 from weave_airflow.scan.protocol import SnapshotPage, Source
 from weave_airflow.schedules.cluster import read_namespaces
 from weave_airflow.settings import settings
@@ -65,6 +66,10 @@ class Scanner:
             if not self._of_tables:
                 self._keep_parses(page)
         return entries
+
+    def list_tables(self) -> dict[Table, Uses]:
+        self.find_tables()
+        return list_tables(self._analysed.values(), self._analyser.warehouses.twins)
 
     def judge(self, index: Index | None = None, progress: Progress = lambda done, total: None) -> list[Outcome]:
         validator = Validator(self._analyser, index or Index(), self._other, check_allocation)

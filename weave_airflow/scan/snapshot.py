@@ -10,11 +10,14 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.airflow_io.metadata.runs import read_runs, run_window
+from weave_airflow.airflow_io.metadata.unfinished import read_unfinished
 from weave_airflow.checks.rule import Needs
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.measure.history import read_measurements, read_observed, take_in
+from weave_airflow.model.definition import TaskDefinition
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.snapshot import RECENT_RUNS, Dag, Run, Task
+from weave_airflow.model.tables import TaskTables
 from weave_airflow.scan import parse_store
 from weave_airflow.scan.protocol import SnapshotPage, Source
 from weave_airflow.schedules.changes import track_changes
@@ -49,6 +52,7 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
     """It only reads, and makes no query for each DAG."""
     history = read_runs(session, dag_ids, now) if Needs.RUNS in needs else {}
     measured = read_measurements(session, dag_ids, run_window(dag_ids, now)) if history else {}
+    unfinished = read_unfinished(session, dag_ids, now) if Needs.RUNS in needs else {}
     observed = read_observed(session, dag_ids)
     events = read_schedules(session, dag_ids, now) if Needs.SCHEDULES in needs else {}
     dags = []
@@ -56,11 +60,11 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
         runs = tuple(
             _with_measurements(run, measured.get((dag.dag_id, run.run_id))) for run in history.get(dag.dag_id, ())
         )
-        tasks = (
-            replace(task, observed=observed.get((dag.dag_id, task.task_id)), writes_data=_writes_data(task, runs))
-            for task in dag.tasks
+        tasks = tuple(_with_history(task, runs, observed.get((dag.dag_id, task.task_id))) for task in dag.tasks)
+        schedules = events.get(dag.dag_id, dag.schedules)
+        dags.append(
+            replace(dag, tasks=tasks, runs=runs, schedules=schedules, unfinished=unfinished.get(dag.dag_id, ()))
         )
-        dags.append(replace(dag, tasks=tuple(tasks), runs=runs, schedules=events.get(dag.dag_id, dag.schedules)))
     return tuple(dags)
 
 
@@ -71,9 +75,21 @@ def _with_measurements(run: Run, measured: Mapping[str, Measurement] | None) -> 
     return replace(run, task_seconds=seconds, measurements=measured)
 
 
-def _writes_data(task: Task, runs: Sequence[Run]) -> bool:
-    measured = [run.measurements[task.task_id] for run in runs[:RECENT_RUNS] if task.task_id in run.measurements]
-    if any(each.tables for each in measured) or any(table_of_asset(uri) for uri in task.definition.outlets):
+def _with_history(task: Task, runs: Sequence[Run], observed: TaskTables | None) -> Task:
+    ran = [(run, each) for run in runs[:RECENT_RUNS] if (each := run.measurements.get(task.task_id))]
+    measured = [each for run, each in ran if task.task_id not in run.failed_tasks]
+    writes_data = _writes_data(task.definition, measured)
+    return replace(
+        task,
+        observed=observed,
+        writes_data=writes_data,
+        wrote_nothing=bool(measured) and measured[0].wrote_nothing and not writes_data,
+        dbt=next((each.dbt for _, each in ran if each.dbt), None),
+    )
+
+
+def _writes_data(definition: TaskDefinition, measured: Sequence[Measurement]) -> bool:
+    if any(each.tables for each in measured) or any(map(table_of_asset, definition.outlets)):
         return True
-    # Its words suggest a write, unless a run has parsed them and found none.
-    return task.definition.may_write and not (measured and measured[0].incomplete_reason is None)
+    # Its words suggest a write, until a run has shown whether there is one.
+    return measured[0].incomplete_reason is not None if measured else definition.may_write or definition.is_remote

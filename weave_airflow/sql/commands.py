@@ -15,9 +15,9 @@ from weave_airflow.sql.statement import Action, Effect, Statement
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _FIRST_WORDS = frozenset(
-    "ABORT ALTER ANALYSE ANALYZE BEGIN CHECKPOINT CLUSTER COMMENT COMMIT CREATE DESC DESCRIBE DROP END GRANT "  # noqa: SIM905
-    "LOCK NOTIFY OPTIMIZE PRAGMA REFRESH REINDEX RELEASE RENAME RESET REVOKE ROLLBACK SAVEPOINT SET SHOW START "
-    "UNLOCK VACUUM".split()
+    "ABORT ALTER ANALYSE ANALYZE BEGIN CHECKPOINT CLUSTER COMMENT COMMIT COPY CREATE DESC DESCRIBE "  # noqa: SIM905
+    "DROP END GRANT INSTALL LOAD LOCK NOTIFY OPTIMIZE PRAGMA REFRESH REINDEX RELEASE RENAME RESET REVOKE ROLLBACK "
+    "SAVEPOINT SET SHOW START UNLOCK VACUUM".split()
 )
 _SEARCH_PATH = re.compile(r"SET\s+(?:SESSION\s+|LOCAL\s+)?(?:search_path\s*(?:TO\b|=)|SCHEMA\b)\s*(.+)", _FLAGS)
 _RESET_PATH = re.compile(r"RESET\s+(search_path|ALL)\b", _FLAGS)
@@ -37,7 +37,8 @@ _OBJECT = re.compile(
     _FLAGS,
 )
 _NO_TABLE_CHANGED = re.compile(
-    r"(DROP|ALTER)\s+(FUNCTION|PROCEDURE|INDEX|SEQUENCE|TRIGGER|USER|ROLE|DEFAULT)\b|CREATE\s+(USER|ROLE)\b"
+    r"(DROP|ALTER)\s+(FUNCTION|PROCEDURE|INDEX|SEQUENCE|TRIGGER|USER|ROLE|DEFAULT)\b|CREATE\s+(USER|ROLE|DATABASE)\b"
+    r"|CREATE\s+(OR\s+REPLACE\s+)?(PERSISTENT\s+)?SECRET\b"
     r"|ALTER\s+TABLE\s+\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b[^,]*$",
     _FLAGS,
 )
@@ -50,6 +51,11 @@ _UPKEEP = re.compile(
     _FLAGS,
 )
 _REFRESH = re.compile(r"REFRESH\s+MATERIALIZED\s+VIEW\s+(?:CONCURRENTLY\s+)?(\S+)", _FLAGS)
+# The parser knows only some of their options.
+_BULK_LOAD = re.compile(
+    rf"COPY\s+({_NAME})\s*(?:\([^()]*\)\s*)?FROM\s+P?STDIN\b|LOAD\s+DATA\b.*?\bINTO\s+TABLE\s+((?:[\w$.]|`[^`]+`)+)",
+    _FLAGS,
+)
 _RENAME = re.compile(r"RENAME\s+TABLES?\s+(.+)", _FLAGS)
 
 
@@ -78,6 +84,11 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
     if first not in _FIRST_WORDS:
         return None
     bare = without_comments(text[:2000])
+    if found := _BULK_LOAD.match(bare):
+        table = exp.to_table(found[1] or found[2], dialect=dialect.grammar)
+        return Statement(text, effects=(Effect(Action.WRITE, name_of(table, dialect)),), names_only=True)
+    if first == "COPY" or (first == "LOAD" and len(bare.split()) > 2):
+        return None
     if found := _SEARCH_PATH.match(bare):
         path = parse_search_path(found[1])
         return Statement(text, search_path=() if path == ("default",) else path)

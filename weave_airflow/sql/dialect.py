@@ -17,6 +17,10 @@ _DOLLARS = r"\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
 STANDARD_STRINGS = re.compile(
     rf"""{COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){ESCAPED}|'(?:[^']|'')*(?:'|\Z)|{_DOLLARS})""", re.DOTALL
 )
+_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
+BACKSLASH_STRINGS = re.compile(
+    rf"{COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL
+)
 _ANY_STRINGS = re.compile(rf"{COMMENT}|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOLLARS})", re.DOTALL)
 
 

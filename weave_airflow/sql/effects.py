@@ -18,7 +18,9 @@ _VOLATILE = re.compile(
 _BUILT_IN = re.compile(
     r"pg_|regexp_|array_|jsonb?_(agg|array|build|each|extract|object|p[aor]|set|strip|t[oy]|insert|contains|length|valid)"
     r"|(string_(agg|to_array|to_table)|to_(char|date|number|timestamp|jsonb?|hex|ascii|reg\w+|tsvector|tsquery)"
-    r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now)$"
+    r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now|lastval"
+    r"|last_insert_(row)?id|(total_)?changes|sqlite_version|julianday|unixepoch|total|typeof|found_rows|row_count"
+    r"|read_(csv(_auto)?|parquet|(nd)?json(_auto)?))$"
 )
 _CHANGING = (exp.DML, exp.TruncateTable, exp.Into)
 _UNDERSTOOD = (exp.Query, exp.Values, exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.TruncateTable, exp.Copy)

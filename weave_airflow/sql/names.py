@@ -25,6 +25,8 @@ class Database:
     ignores_case: bool = False
     # Who the server says that it is, whatever it was called. It holds until the server restarts.
     identity: str | None = None
+    # The servers of the database files that names can reach, by alias. TEMPORARY stands for one in memory.
+    attached: tuple[tuple[str, str], ...] = ()
 
 
 class SqlSession:
@@ -49,6 +51,12 @@ class SqlSession:
             temporary = Table(database.server, "", TEMPORARY, table)
             if is_named_temporary or temporary in self._made:
                 return [temporary]
+        server, attached = database.server, dict(database.attached)
+        if not catalog and schema.lower() in attached:
+            catalog, schema = schema, ""
+        if (alias := (catalog or database.catalog).lower()) in attached or server == TEMPORARY:
+            server = attached.get(alias, server)
+            return [Table(server, "", TEMPORARY if server == TEMPORARY else schema or "main", table)]
         assumed = (not schema and database.path_assumed) or (
             database.dialect.wide_names and not (catalog or database.catalog)
         )

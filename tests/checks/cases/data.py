@@ -7,6 +7,7 @@ from tests.checks.cases import Case
 from tests.support.exact import exact_sketch, finite
 from tests.support.values import NOW, dag_with, run
 from weave_airflow.checks.data import DATA
+from weave_airflow.model.dbt import DbtResults, Trouble
 from weave_airflow.model.measurement import NO_SKETCHES, ColumnCount, Counts, Measurement, Spread, TableState
 from weave_airflow.model.snapshot import Ending, Task
 
@@ -101,6 +102,7 @@ CASES = [
         unchecked_since(rule.id, history(1000, 1000, 1000, 1000, latest), words)
         for latest, words in UNMEASURED
         for rule in DATA.rules
+        if rule.id.startswith("data.")
     ),
     *(
         unchecked_since("data.spread", history(wrote(1000, before=before, after=after)), words)
@@ -114,3 +116,35 @@ CASES = [
     Case("data.columns", history(9, 9), []),
     Case("data.columns", history(9, wrote(9, kind="text")), ["high"]),
 ]
+
+
+def after_dbt(*results, **fields):
+    """Oldest first. None is a run that left no results."""
+    dag = dag_with(*(run(measurements={"load": Measurement(dbt=each)} if each else {}, **fields) for each in results))
+    return replace(dag, tasks=(Task("load", dbt=next(filter(None, reversed(results)))),))
+
+
+UNIQUE = Trouble("test.a", "test", "unique_orders_id", "fail", 2, ("orders",), "id", ("report",))
+MODEL = Trouble("model.a", "model", "orders", "error", skipped=("report", "totals"))
+ENDED = "in the run that ended on 2026-12-25 08:30 UTC."
+DBT = [
+    ("dbt.test", [DbtResults(3)], []),
+    ("dbt.test", [DbtResults(3, (UNIQUE,)), DbtResults(3)], []),
+    (
+        "dbt.test",
+        [DbtResults(3, (UNIQUE, Trouble("test.b", "test", "fresh", "error")))],
+        [
+            f'The dbt test "unique_orders_id" of "orders" failed on 2 rows {ENDED} dbt skipped "report" for it.',
+            f'The dbt test "fresh" could not run {ENDED}',
+        ],
+    ),
+    ("dbt.test", [DbtResults(1, (MODEL,), skipped_tests=2)], ["dbt skipped 2 tests"]),
+    ("dbt.test", [DbtResults(3), None], ["no results of dbt's were recorded in its last run"]),
+    ("dbt.run", [DbtResults(3, (UNIQUE,))], []),
+    (
+        "dbt.run",
+        [DbtResults(0, (MODEL,))],
+        [f'The dbt model "orders" failed {ENDED} dbt skipped "report" and "totals" for it.'],
+    ),
+]
+CASES += [Case(rule, after_dbt(*results), expected, lambda finding: finding.text) for rule, results, expected in DBT]

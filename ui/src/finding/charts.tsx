@@ -7,15 +7,18 @@ const colour = (token: string) => `var(--chakra-colors-${token})`;
 const [EARLIER, LATEST, USUAL] = [colour("brand-solid"), colour("fg-error"), colour("brand-muted")];
 
 const PLAIN = { what: "Value", written: figure, most: Infinity };
+const TIME = { ...PLAIN, what: "Task time", written: (seconds: number) => `${figure(seconds)} s` };
 const UNITS: Record<string, typeof PLAIN> = {
-  "runs.slow": { ...PLAIN, what: "Task time", written: (seconds) => `${figure(seconds)} s` },
+  "runs.slow": TIME,
+  "runs.slow_task": TIME,
+  "runs.slowing": TIME,
   "data.rows": { ...PLAIN, what: "Rows" },
   "data.empty_values": { what: "Empty values", written: (share) => `${figure(share * 100)}%`, most: 1 },
 };
 
 export function History({ finding: { rule, evidence } }: { finding: Finding }) {
   const points = evidence.history as { at: string; value: number }[];
-  const { what, written, most } = UNITS[rule] ?? PLAIN;
+  const { what, written, most } = "bytes" in evidence ? { ...PLAIN, what: "Bytes" } : (UNITS[rule] ?? PLAIN);
   const [low = 0, high = 0] = (evidence.usual as number[]).map((edge) => Math.min(edge, most));
   const values = points.map(({ value }) => value);
   const { x, y, ticks } = scales(points.length, [...values, low, high]);

@@ -118,6 +118,7 @@ def _definition(task: Any, files: _Files, own_maps: Mapping[str, OperatorMap]) -
             (definition.incomplete_reason for definition in instances if definition.incomplete_reason), None
         ),
         in_house=any(definition.in_house for definition in instances),
+        is_remote=any(definition.is_remote for definition in instances),
         is_load=any(definition.is_load for definition in instances),
     )
 

@@ -10,7 +10,17 @@ from typing import Any
 
 from weave_airflow.airflow_io.definitions.allocation import read_allocation
 from weave_airflow.airflow_io.definitions.fields import AT_RUN_TIME, OWN_MAP, Fields, Unknown
-from weave_airflow.model.definition import NamedTable, NoSql, Reference, Script, Sending, SqlText, TaskDefinition, Use
+from weave_airflow.model.definition import (
+    REMOTE,
+    NamedTable,
+    NoSql,
+    Reference,
+    Script,
+    Sending,
+    SqlText,
+    TaskDefinition,
+    Use,
+)
 from weave_airflow.model.operator_map import OperatorMap
 
 Step = SqlText | NoSql | NamedTable
@@ -33,6 +43,13 @@ _CONN_FIELDS = ("sql_conn_id", *_ENGINE_FIELDS, "conn_id")
 _NO_TABLES = frozenset(
     {"EmptyOperator", "LatestOnlyOperator", "BranchDateTimeOperator", "BranchDayOfWeekOperator", "EmailOperator"}
 )
+_REMOTE = re.compile(
+    r"Pod|Docker|Kubernetes(?:Job|Decorated|Cmd)|GKEStart|ContainerInstances|EcsRunTask|^Batch(?:Operator$)|CloudRunExecute"
+    r"|CloudBatchSubmit|^SSH|^WinRM|^Psrp|^Spark(?:Submit|JDBC)|^Livy|^Databricks(?:Submit|RunNow|Notebook|Task)"
+    r"|^Emr(?:AddSteps|Container|ServerlessStart)|^GlueJob|^Dataproc(?:Submit|CreateBatch)|^Dataflow(?:Templated|Start)"
+    r"|^BeamRun|^LambdaInvoke|^DbtCloudRunJob|^AirbyteTriggerSync|^Fivetran|^AzureDataFactoryRun|^AzureSynapseRun"
+)
+_ONLY_MANAGES = re.compile(r"Sensor|Delete")
 
 
 def read_definition(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> TaskDefinition:
@@ -64,6 +81,8 @@ def read_definition(fields: Fields, own_maps: Mapping[str, OperatorMap]) -> Task
         )
     if fields.stock and (fields.get("_is_sensor") or _NO_TABLES.intersection(fields.classes)):
         return TaskDefinition()
+    if any(map(_REMOTE.search, fields.classes)) and not _ONLY_MANAGES.search(fields.classes[0]):
+        return TaskDefinition(incomplete_reason=REMOTE, is_remote=True)
     return TaskDefinition(incomplete_reason="it has no SQL that Weave can read")
 
 

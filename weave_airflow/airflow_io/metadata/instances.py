@@ -9,7 +9,7 @@ from typing import Any
 from airflow.models.taskinstance import TaskInstance
 from airflow.models.xcom import XComModel
 from pydantic import TypeAdapter
-from sqlalchemy import Subquery, and_, select
+from sqlalchemy import Select, Subquery, and_, select
 from sqlalchemy.orm import Session, aliased
 
 from weave_airflow.airflow_io.metadata.xcom import value_of
@@ -63,15 +63,17 @@ def _instance(row: Any, note: Note | None) -> Instance:
     return Instance(outcome_of(row.state, note.outcome if note else None), row.end_date, note.load if note else None)
 
 
-def successes(*, latest: bool = False) -> Subquery:
-    """Selects the task instances that succeeded, or those of each task's latest run in which any did."""
-    columns = (
-        TaskInstance.dag_id,
-        TaskInstance.run_id,
-        TaskInstance.task_id,
-        TaskInstance.map_index.label("map_index"),
-    )
-    query = select(TaskInstance.id, *columns).where(TaskInstance.state == "success")
+def _in_states(*states: str) -> Select[*tuple[Any, ...]]:
+    named = (TaskInstance.dag_id, TaskInstance.run_id, TaskInstance.task_id, TaskInstance.map_index.label("map_index"))
+    return select(TaskInstance.id, *named).where(TaskInstance.state.in_(states))
+
+
+def ended() -> Subquery:
+    return _in_states("success", "failed").subquery()
+
+
+def latest_successes() -> Subquery:
+    """Selects the instances that succeeded in each task's latest run in which any did."""
     later = aliased(TaskInstance)
     superseded = select(later.id).where(
         later.dag_id == TaskInstance.dag_id,
@@ -80,4 +82,4 @@ def successes(*, latest: bool = False) -> Subquery:
         later.state == "success",
         later.start_date > TaskInstance.end_date,
     )
-    return (query.where(~superseded.exists()) if latest else query).subquery()
+    return _in_states("success").where(~superseded.exists()).subquery()

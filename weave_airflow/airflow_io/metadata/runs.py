@@ -36,13 +36,27 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     )
 
     seconds: dict[int, dict[str, float]] = defaultdict(dict)
-    for run, task_id, total in session.execute(
-        select(window.c.id, TaskInstance.task_id, func.sum(TaskInstance.duration))
+    skipped: dict[int, set[str]] = defaultdict(set)
+    retried: dict[int, set[str]] = defaultdict(set)
+    is_skipped = TaskInstance.state == "skipped"
+    # Clearing a task adds to its tries too.
+    is_retried = and_(TaskInstance.state == "success", TaskInstance.try_number > 1, window.c.clear_number == 0)
+    figures = (
+        func.sum(TaskInstance.duration),
+        func.min(case((is_skipped, 1), else_=0)),
+        func.count(case((is_retried, 1))),
+    )
+    for run, task_id, total, was_skipped, retries in session.execute(
+        select(window.c.id, TaskInstance.task_id, *figures)
         .join(window, of_window)
-        .where(TaskInstance.duration.is_not(None))
         .group_by(window.c.id, TaskInstance.task_id)
     ):
-        seconds[run][task_id] = total or 0.0
+        if total is not None:
+            seconds[run][task_id] = total
+        if was_skipped:
+            skipped[run].add(task_id)
+        if retries:
+            retried[run].add(task_id)
 
     changes = read_manual_changes(
         session, dag_ids, min(row.start_date or row.end_date for row in rows) - timedelta(minutes=1)
@@ -63,7 +77,7 @@ def read_runs(session: Session, dag_ids: Collection[str], now: datetime) -> dict
     for row in rows:
         key = (row.dag_id, row.run_id)
         its = (seconds[row.id], halts[row.id], changes.get(key), instances.get(row.id))
-        runs[row.dag_id].append(_run(row, *its))
+        runs[row.dag_id].append(_run(row, *its, frozenset(skipped[row.id]), frozenset(retried[row.id])))
     return {dag_id: tuple(found) for dag_id, found in runs.items()}
 
 
@@ -82,6 +96,7 @@ def run_window(dag_ids: Collection[str], now: datetime) -> Subquery:
             DagRun.run_after,
             DagRun.start_date,
             DagRun.end_date,
+            DagRun.clear_number,
             backfill.label("backfill"),
             place.label("place"),
         )
@@ -99,6 +114,8 @@ def _run(
     halts: list[Halt],
     changes: ManualChanges | None,
     instances: Instances | None,
+    skipped: frozenset[str],
+    retried: frozenset[str],
 ) -> Run:
     closer = instances.closer if instances else None
     failed = {halt.task_id for halt in halts if halt.failed}
@@ -113,4 +130,6 @@ def _run(
         {},
         instances.by_task if instances else {},
         closer is not None,
+        skipped,
+        retried,
     )

@@ -27,9 +27,9 @@ def _entries() -> Select[Any]:
     return select(TaskInstance.id, *columns).select_from(XComModel).join(TaskInstance, of_instance)
 
 
-def left_by_successes(key: str, dag_ids: Collection[str]) -> Select[Any]:
+def left_by_ended_tasks(key: str, dag_ids: Collection[str]) -> Select[Any]:
     """Selects them oldest first."""
-    theirs = (XComModel.key == key, XComModel.dag_id.in_(dag_ids), TaskInstance.state == "success")
+    theirs = (XComModel.key == key, XComModel.dag_id.in_(dag_ids), TaskInstance.state.in_(("success", "failed")))
     return _entries().where(*theirs).order_by(XComModel.timestamp)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.runs.no_runs import no_runs
+from weave_airflow.model.definition import REMOTE
 from weave_airflow.model.measurement import Counts, TableState
 from weave_airflow.model.snapshot import LONG_DAYS, Context, Dag, Ending, Run, Task
 from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
@@ -20,6 +21,10 @@ class Version:
     run: Run
     state: TableState
     counts: Counts
+
+    @property
+    def amount(self) -> int:
+        return (self.counts.size or 0) if self.counts.only_size else self.counts.rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +59,20 @@ class TableHistory:
 
 
 def each_table(
-    judge_table: Callable[[TableHistory], Iterable[Problem | Unchecked]],
+    judge_table: Callable[[TableHistory], Iterable[Problem | Unchecked]], *, by_size: bool = False
 ) -> Callable[[Task, Dag, Context], Verdict]:
+    """`by_size` is for a rule that can judge a file of which only the size is known."""
+
+    def answers(each: TableHistory | Unchecked) -> Iterable[Problem | Unchecked]:
+        if isinstance(each, Unchecked):
+            return [each]
+        if each.latest.counts.only_size and not by_size:
+            return [Unchecked(f'"{each.label}" is a file of which Weave reads only the size')]
+        return judge_table(each)
+
     def judge(task: Task, dag: Dag, context: Context) -> Verdict:
         found = context.once(("histories", task.task_id), lambda: list(_histories(task, dag, context)))
-        return verdict_of(
-            said for each in found for said in ([each] if isinstance(each, Unchecked) else judge_table(each))
-        )
+        return verdict_of(said for each in found for said in answers(each))
 
     return judge
 
@@ -71,6 +83,9 @@ def writes_data(task: Task) -> bool:
 
 def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory | Unchecked]:
     runs = context.once("runs", lambda: dag.recent_runs(context.now, backfills=False))
+    if task.definition.is_remote and not task.definition.outlets and not (task.observed and task.observed.changes):
+        yield Unchecked(REMOTE)
+        return
     if not runs:
         yield no_runs(dag, context)
         return
@@ -78,12 +93,14 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
     measurement = run.measurements.get(task.task_id)
     if task.task_id in run.failed_tasks:
         yield Unchecked("it failed in the last run, so what it left says nothing")
+    elif measurement and measurement.wrote_nothing:
+        yield Unchecked("it wrote no table in its last run")
     elif measurement is None or not (measurement.tables or measurement.incomplete_reason):
         ran = task.task_id in run.task_seconds
         yield Unchecked("no counts were recorded in its last run" if ran else "it did not run in its DAG's last run")
     else:
-        if measurement.incomplete_reason:
-            yield Unchecked(f"not all of its tables could be measured: {measurement.incomplete_reason}")
+        if reason := measurement.incomplete_reason:
+            yield Unchecked(f"not all of its tables could be measured: {reason}" if measurement.tables else reason)
         since, recent = context.now - timedelta(days=LONG_DAYS), {earlier.run_id for earlier in runs}
         before = [
             earlier
@@ -105,7 +122,7 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
                 Version(earlier, old, old.counts)
                 for earlier in before
                 for old in earlier.measurements[task.task_id].tables
-                if old.id == state.id and old.counts
+                if old.id == state.id and old.counts and old.counts.only_size == state.counts.only_size
             )
             yield TableHistory(
                 Version(run, state, state.counts), tuple(v for v in long if v.run.run_id in recent), long

@@ -18,15 +18,16 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if short := table.too_short():
         yield short
         return
-    rows, last = table.latest.counts.rows, table.recent[0].counts.rows
+    rows, last = table.latest.amount, table.recent[0].amount
+    unit = "byte" if table.latest.counts.only_size else "row"
     latest, recent, long = Point(table.latest.run.due_at, rows), _points(table.recent), _points(table.long)
     usual = Baseline.of([point.value for point in recent])
     steps = _steps(recent)
     growth = [step.value for step in steps]
 
     def problem(rest: str, ordinary: str | None = None) -> Problem:
-        held = f"held {count(rows, 'row')} after the run that ended on {moment(table.latest.run.ended_at)}"
-        figures = {"rows": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1)}
+        held = f"held {count(rows, unit)} after the run that ended on {moment(table.latest.run.ended_at)}"
+        figures = {f"{unit}s": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1)}
         return table.problem(
             f'"{table.label}" {held}{rest}.', figures | {"runs": usual.size} | chart(latest, recent, 1), ordinary
         )
@@ -55,7 +56,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
 
 
 def _points(versions: Sequence[Version]) -> list[Point]:
-    return [Point(version.run.due_at, version.counts.rows) for version in versions]
+    return [Point(version.run.due_at, version.amount) for version in versions]
 
 
 def _steps(points: Sequence[Point]) -> list[Point]:
@@ -69,10 +70,11 @@ RULE = TaskRule(
     "deviations from their average, and at least 5% and one row away. It also reports, with high confidence only, what "
     "that test misses: a table that came out empty, a change that one spike in the history hides, a growing table that "
     "stopped growing, and a weekday with a weekend's volume. [Confidence](reports.md#confidence) is as for run times; "
-    "for a table that has only grown, it goes by the rows that each run added.",
+    "for a table that has only grown, it goes by the rows that each run added. A CSV or JSON-lines file is judged by "
+    "its bytes.",
     leaves_out="A baseline needs four earlier runs in which the table was counted. The count is of the whole table, "
     "whoever wrote its rows. A table whose name changes with the date never has a baseline.",
     advice="Look at the task's input for that run, and at the tasks downstream that have read the table since.",
     applies=writes_data,
-    judge=each_table(judge),
+    judge=each_table(judge, by_size=True),
 )

@@ -35,7 +35,9 @@ class Pair:
             if task.observed and task.analysis.tables.incomplete_reason
         }
         writer, reader = seen.get(self.writer), seen.get(self.reader)
-        return bool((writer and self.table in writer.writes) or (reader and self.read_as in reader.reads))
+        return bool(
+            (writer and self.table in writer.writes | writer.views) or (reader and self.read_as in reader.reads)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +83,9 @@ def find_order(dag: Dag, index: Index) -> Ordering:
         reasons.append(f'"{circular[0][0]}" and "{circular[0][1]}" would each have to wait for the other')
     edges = [edge for edge in unordered if edge not in circular]
     fixed = Graph(dag.tasks, edges) if edges else graph
-    unticked = reasons[0] if reasons else index.incomplete_reason
+    watched = next((task.task_id for task in dag.tasks if task.analysis.tables.incomplete_reason), None)
+    only_seen = watched and f'the tables of "{watched}" are known only from an earlier run'
+    unticked = reasons[0] if reasons else only_seen or index.incomplete_reason
     missing = tuple(
         replace(unordered[w, r], unticked=unticked or _unplain(graph.tasks[w]) or _unplain(graph.tasks[r]))
         for w, r in edges
@@ -157,9 +161,13 @@ def _feeds(first: str, last: str, graph: Graph) -> bool:
 
 
 def _unfollowed(dag: Dag) -> Iterator[str]:
-    lost = sorted(
-        (task.task_id, incomplete) for task in dag.tasks if (incomplete := task.analysis.tables.incomplete_reason)
-    )
+    """A task that was watched through its last run is taken to use those tables."""
+    reasons = {
+        task.task_id: task.observed.incomplete_reason if task.observed and task.observed.was_watched else incomplete
+        for task in dag.tasks
+        if (incomplete := task.analysis.tables.incomplete_reason)
+    }
+    lost = sorted((task_id, reason) for task_id, reason in reasons.items() if reason)
     if len(lost) == 1:
         yield f'the tables of "{lost[0][0]}" cannot be followed: {lost[0][1]}'
     elif lost:

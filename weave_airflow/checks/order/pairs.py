@@ -23,7 +23,7 @@ def verdict_on(dag: Dag, pairs: Sequence[Pair], order: Ordering, describe: Calla
     ticks = pairs is order.missing
     problems = [
         Problem(
-            describe(pair) + " Weave saw this in the SQL that a hook sent in an earlier run." * pair.was_observed(dag),
+            describe(pair) + " Weave saw this in an earlier run." * pair.was_observed(dag),
             (pair.writer, pair.table.label),
             About(table=pair.table.label),
             {"writer": pair.writer, "reader": pair.reader, "ticked": ticks and not pair.unticked}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +42,18 @@ def open_profiler(address: Address) -> Profiler:
     hosted = place.startswith(("md:", "motherduck:"))
     if hosted and not address.is_named:
         raise UnmeasuredError("is on MotherDuck, and [weave] connections does not name its connection")
-    return PushdownProfiler(lambda: DuckDbReader(hook) if hosted or Path(place).expanduser().exists() else None)
+    # The hook's own settings would clash with those of a connection that the task still holds.
+    connect = partial(duckdb.connect, place) if address.is_direct else hook.get_conn
+    return PushdownProfiler(lambda: DuckDbReader(connect) if hosted or Path(place).expanduser().exists() else None)
 
 
 class DuckDbReader:
     cells_per_second = 2e10
 
-    def __init__(self, hook: DuckDBHook) -> None:
+    def __init__(self, connect: Callable[[], duckdb.DuckDBPyConnection]) -> None:
         # Not opened read-only: one process cannot have a file open in two ways, and the task may still hold it.
         try:
-            self._connection = hook.get_conn()
+            self._connection = connect()
         except duckdb.IOException as error:
             locked = "set lock" in str(error)
             raise UnmeasuredError(LOCKED if locked else "is in a file that could not be read") from None

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from weave_airflow.engines.interface import CatalogueQueries, Engine
-from weave_airflow.sql.dialect import COMMENT, ESCAPED, Dialect
+from weave_airflow.sql.dialect import BACKSLASH_STRINGS, Dialect
 from weave_airflow.sql.names import Database
 
-_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
-_STRINGS = re.compile(rf"{COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL)
 # A view's text is shown to a login that has SHOW VIEW.
 _VIEWS = """SELECT table_schema, table_name, view_definition FROM information_schema.views
     WHERE table_schema NOT IN ('sys', 'mysql')"""
@@ -24,7 +20,7 @@ ENGINE = _MySql(
     Dialect(
         "mysql",
         "MySQL",
-        _STRINGS,
+        BACKSLASH_STRINGS,
         wide_names=False,
         rename_moves=True,
         bare_functions=("UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"),

@@ -93,7 +93,8 @@ def _one_for_each_file(findings: list[Finding]) -> list[Finding]:
 def _tally(subjects: Sequence[str], outcomes: Sequence[Outcome]) -> Tally:
     covered = {subject for outcome in outcomes for subject in outcome.covered}.intersection(subjects)
     unchecked = {subject for outcome in outcomes for subject in outcome.unchecked} & covered
-    return Tally(len(covered) - len(unchecked), len(unchecked), len(subjects) - len(covered))
+    quiet = {subject for outcome in outcomes for subject in outcome.wrote_nothing}.intersection(subjects) - covered
+    return Tally(len(covered) - len(unchecked), len(unchecked), len(subjects) - len(covered), len(quiet))
 
 
 def _order(finding: Finding) -> tuple[int, str, str, str, str]:

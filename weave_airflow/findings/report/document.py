@@ -26,6 +26,7 @@ def as_document(report: Report) -> dict[str, Any]:
             "checked": tally.checked,
             "unchecked": tally.unchecked,
             "no_rule": tally.no_rule,
+            "wrote_nothing": tally.wrote_nothing,
             "problems": report.problems,
         },
         "folded": report.folded,

@@ -14,13 +14,20 @@ class Tally:
     checked: int = 0
     unchecked: int = 0
     no_rule: int = 0
+    # Those with no rule that were watched as they ran, and wrote no table.
+    wrote_nothing: int = 0
 
     @property
     def total(self) -> int:
         return self.checked + self.unchecked + self.no_rule
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(self.checked + other.checked, self.unchecked + other.unchecked, self.no_rule + other.no_rule)
+        return Tally(
+            self.checked + other.checked,
+            self.unchecked + other.unchecked,
+            self.no_rule + other.no_rule,
+            self.wrote_nothing + other.wrote_nothing,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -31,7 +31,11 @@ def no_rule_line(report: Report) -> str | None:
     if not kinds:
         return None
     they = "it has" if tasks + dags == 1 else "they have"
-    return f"Weave has no rule for {listed(kinds)} it looked at, so {they} not been judged either way."
+    text = f"Weave has no rule for {listed(kinds)} it looked at, so {they} not been judged either way."
+    if quiet := report.tasks.wrote_nothing:
+        which = f"{quiet:,} of them" if quiet < tasks + dags else "them" if quiet > 1 else "it"
+        text += f" It watched {which} run and write no table."
+    return text
 
 
 def title(rule_id: str) -> str:

@@ -42,7 +42,7 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
 def _digest(new: Outcome) -> str:
     said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence) for f in new.findings]
     whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said, new.uses and sorted(new.uses))
-    return hashlib.blake2b(ascii(whole).encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(ascii((whole, sorted(new.wrote_nothing))).encode(), digest_size=16).hexdigest()
 
 
 def _redate(session: Session, outcomes: Iterable[Outcome]) -> None:
@@ -118,6 +118,7 @@ def load(session: Session, dag_ids: Collection[str], *, only_broken_files: bool 
             frozenset(row.unchecked),
             tuple(found[row.dag_id, row.family]),
             row.failed,
+            wrote_nothing=frozenset(row.wrote_nothing or ()),
         )
         for row in rows
     ]
@@ -186,6 +187,7 @@ def _outcome_row(new: Outcome) -> dict[str, Any]:
         "task_ids": list(new.task_ids),
         "covered": sorted(new.covered),
         "unchecked": sorted(new.unchecked),
+        "wrote_nothing": sorted(new.wrote_nothing),
     }
 
 

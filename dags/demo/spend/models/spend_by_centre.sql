@@ -1,0 +1,1 @@
+select cost_centre, count(*) as postings from {{ ref('postings') }} group by cost_centre

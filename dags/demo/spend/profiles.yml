@@ -1,0 +1,6 @@
+spend:
+  target: demo
+  outputs:
+    demo:
+      type: duckdb
+      path: "{{ env_var('AIRFLOW_HOME') }}/spend.duckdb"

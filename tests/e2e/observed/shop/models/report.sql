@@ -1,0 +1,2 @@
+{{ config(materialized='incremental') }}
+select count(*) as n from {{ ref('orders') }}

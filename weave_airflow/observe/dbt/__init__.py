@@ -1,0 +1,1 @@
+"""What dbt built and tested, from the files that it leaves."""

@@ -1,0 +1,22 @@
+"""A module for each database driver. Its `watch` is called with the driver once the task has imported that."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from weave_airflow.observe.patching import around
+from weave_airflow.observe.record import Record
+
+# As SQLAlchemy calls them.
+_WATCHED = ("pysqlite", "aiosqlite", "psycopg2", "psycopg", "mysqldb", "pymysql", "duckdb_engine")
+
+
+def _connecting(record: Record, engine: Any) -> None:
+    if engine.dialect.driver not in _WATCHED:
+        from weave_airflow.observe.drivers.alchemy import DRIVER
+
+        DRIVER.listen(engine)
+
+
+def watch_sqlalchemy(module: Any) -> None:
+    around(module.Engine, "connect", before=_connecting)

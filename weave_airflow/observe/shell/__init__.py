@@ -1,0 +1,1 @@
+"""What a command line does to tables, as far as reading it can tell."""

@@ -1,0 +1,177 @@
+"""What each program that a task starts does to tables."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from weave_airflow.model.keys import DATA_FILE
+from weave_airflow.observe.processes import text_of
+from weave_airflow.observe.record import Now, Record
+from weave_airflow.observe.shell.script import NotFollowedError, Script
+from weave_airflow.observe.values import UNKNOWN, Call, File
+
+if TYPE_CHECKING:
+    from weave_airflow.observe.dbt.invocation import Invocation
+
+_LOOK_SECONDS = 0.1
+_SHELLS = ("bash", "sh", "dash", "ksh", "zsh")
+_CLIENTS = ("psql", "mysql", "mariadb", "sqlite3", "duckdb")
+# Each runs the command that follows it.
+_WRAPPER = re.compile(
+    r"(?:command|exec|time|nohup|env|nice(?: -n \S+)?|timeout [\d.]+[smhd]?|stdbuf(?: -\w+)+"
+    r"|(?:uv|poetry|pipenv|pdm) run) (?!-)"
+)
+_CHANGES_FILES = re.compile(r"bzip2|cp|curl|g(un)?zip|ln|mv|rm|sed|tar|tee|touch|(un)?zip|wget|xz|zstd")
+_HARMLESS = re.compile(
+    rf"{_CHANGES_FILES.pattern}|:|\[|awk|base64|basename|cat|chmod|chown|cmp|column|command|cut|date|df|diff|dirname|du"
+    r"|echo|env|envsubst|expr|false|file|find|free|getent|git|grep|head|hostname|id|jq|ldconfig|ls|lsb_release|md5sum"
+    r"|mkdir|mktemp|mysqldump|nproc|od|paste|pg_dump|pg_isready|printenv|printf|ps|pwd|readlink|realpath|rmdir|seq"
+    r"|sha256sum|shopt|sleep|sort|stat|tail|test|tr|trap|true|type|ulimit|umask|uname|uniq|wait|wc|which|whoami|zcat"
+)
+_SENDS_OR_RUNS = re.compile(
+    r"curl .*(?<=\s)(?:-[a-zA-Z]*[XdTF]|--(?:data|json|form|upload|request))|wget .*--(?:post|method)"
+    rf"|find .*-(?:exec|ok)|awk .*(?:system|\|)|trap .*(?:{'|'.join(_CLIENTS)}|dbt)",
+    re.DOTALL,
+)
+
+
+class Following:
+    """Follows one process. It reads the command while that runs, and tells the record once it has ended."""
+
+    def __init__(self, record: Record, call: Call) -> None:
+        self._record, self._call = record, call
+        self.is_certain = True
+        self.commands = self.nesting = 0
+        self._found = Record()
+        self._written: dict[str, str | None] = {}
+        self._dbt: list[tuple[Invocation, bool]] = []
+        self._taken: set[str] = set()
+        self._ended = threading.Event()
+        self._looker: threading.Thread | None = None
+        # What is piped to it is known only later.
+        if call.stdin is not None:
+            self._follow(call)
+        if self._dbt:
+            self._looker = threading.Thread(target=self._keep_looking, daemon=True)
+            self._looker.start()
+
+    def end(self, status: int | None, piped: str | None) -> None:
+        self._ended.set()
+        if self._looker:
+            self._looker.join()
+        if self._call.stdin is None:
+            self._follow(replace(self._call, stdin=piped))
+        if status == 0 or not self._found.statements:
+            self._record.take_in(self._found)
+        else:
+            how = "had not ended when the task did" if status is None else "failed, at a point that is not known"
+            self._record.miss(f"one of its database commands {how}")
+        self._look()
+        for invocation, is_certain in self._dbt:
+            # A command that fails keeps the later ones from running.
+            invocation.tell(self._record, is_certain=is_certain and not (status and self._taken))
+        if self._dbt:
+            Now.on_trouble(self._record)
+
+    def start(self, call: Call) -> str | None:
+        call = _unwrapped(call)
+        name, arguments = call.program, call.words[1:]
+        if name in _SHELLS:
+            return self._shell(call)
+        if name in _CLIENTS:
+            from weave_airflow.observe.shell.clients import follow_client
+
+            follow_client(call, self._found if self.is_certain else (perhaps := Record()), self.read)
+            if not self.is_certain and (perhaps.statements or perhaps.incomplete_reason):
+                self._found.miss(f'it runs "{name}" under a condition that Weave cannot follow')
+        elif name == "dbt":
+            from weave_airflow.observe.dbt.invocation import Invocation
+
+            self._dbt.append((Invocation(call), self.is_certain))
+        elif _HARMLESS.fullmatch(name):
+            if _SENDS_OR_RUNS.match(" ".join((name, *arguments))):
+                self._found.suspect(f'it uses "{name}" in a way that Weave cannot see into')
+            if _CHANGES_FILES.fullmatch(name) and (
+                name != "sed" or any(word.startswith(("-i", "--in")) for word in arguments)
+            ):
+                self._written |= dict.fromkeys(map(call.path, arguments))
+            return self._printed(call)
+        elif "/" in call.words[0] and (text := self.read(call.path(call.words[0]))) and _is_for_a_shell(text):
+            return Script(self, call, call.words).run(text)
+        else:
+            what = "a program that is known only as it runs" if UNKNOWN in name else f'"{name[:60]}"'
+            self._found.miss(f"it runs {what}, which Weave cannot see into")
+        return None
+
+    def read(self, path: str) -> str | None:
+        return self._written[path] if path in self._written else None if UNKNOWN in path else text_of(path)
+
+    def write(self, path: str, text: str | None) -> None:
+        self._written[path] = text if self.is_certain else None
+        if re.search(f"{DATA_FILE}$", path):
+            if self.is_certain and UNKNOWN not in path:
+                self._found.add_file(File(os.path.realpath(path), is_written=True))
+            else:
+                self._found.suspect("it may write a file whose name Weave cannot tell")
+
+    def _follow(self, call: Call) -> None:
+        try:
+            self.start(call)
+        except NotFollowedError as error:
+            self._found.miss(str(error))
+
+    def _shell(self, call: Call) -> str | None:
+        words, is_inline = list(call.words[1:]), False
+        while words and words[0].startswith(("-", "+")):
+            flag = words.pop(0)
+            is_inline |= bool(re.fullmatch(r"-\w*c\w*", flag))
+            del words[: flag.endswith("o")]
+        text = call.stdin if not words else words.pop(0) if is_inline else self.read(call.path(words[0]))
+        if text is None:
+            raise NotFollowedError("it runs a shell script that Weave could not read")
+        return Script(self, call, words or call.words[:1]).run(text)
+
+    def _printed(self, call: Call) -> str | None:
+        arguments = list(call.words[1:])
+        match call.program, arguments:
+            case "cat", _:
+                texts = [self.read(call.path(name)) for name in arguments] or [call.stdin]
+                return None if None in texts else "".join(filter(None, texts))
+            case "echo", _ if not (arguments and arguments[0].startswith("-")):
+                return " ".join(arguments) + "\n"
+            case "printf", [form, *values] if form in ("%s", r"%s\n"):
+                return "".join(value + "\n" * (form != "%s") for value in values)
+            case "pwd", _:
+                return call.cwd
+            case "dirname", [path]:
+                return os.path.dirname(path) or "."  # noqa: PTH120
+        return None
+
+    def _keep_looking(self) -> None:
+        while not self._ended.wait(_LOOK_SECONDS):
+            self._look()
+
+    def _look(self) -> None:
+        for invocation, _ in self._dbt:
+            try:
+                invocation.look(self._taken)
+            except Exception:  # noqa: BLE001
+                continue  # its files are not in the form that Weave knows, so it will count as having left none
+
+
+def _unwrapped(call: Call) -> Call:
+    while found := _WRAPPER.match(" ".join((call.program, *call.words[1:6]))):
+        words, env = list(call.words[found[0].count(" ") :]), dict(call.env)
+        while words and re.match(r"\w+=", words[0]):
+            name, _, value = words.pop(0).partition("=")
+            env[name] = value
+        call = replace(call, words=tuple(words or [":"]), env=env)
+    return call
+
+
+def _is_for_a_shell(text: str) -> bool:
+    return bool(re.match(rf"#!.*\b({'|'.join(_SHELLS)})\b", text))
