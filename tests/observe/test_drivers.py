@@ -3,7 +3,10 @@
 import asyncio
 import gc
 import io
+import os
+import pickle
 import sqlite3
+import tracemalloc
 from contextlib import closing
 
 import duckdb
@@ -214,10 +217,78 @@ def test_a_database_that_holds_airflows_tables_is_left_alone(lite, watch):
     assert (seen.writes, seen.doubt) == (set(), "it uses Airflow's own database, which Weave does not watch")
 
 
-def test_past_the_limit_or_through_a_procedure_it_is_not_all_known(pg_sales, watch):
+def test_past_the_limit_or_through_dynamic_sql_it_is_not_all_known(pg_sales, watch):
     with watch() as many:
         pg_sales.run(*(f"SELECT id AS c{n} FROM feed" for n in range(1001)))
     with watch() as called:
-        pg_sales.run("DO $$ BEGIN INSERT INTO sales VALUES (1); COMMIT; END $$")
+        pg_sales.run("DO $$ BEGIN EXECUTE 'INSERT INTO ' || 'sales VALUES (1)'; END $$")
     assert many.missed == "it sent more SQL than Weave keeps"
-    assert (called.writes, called.missed) == (set(), "Weave cannot follow its DO statement")
+    assert (called.writes, called.missed) == (set(), "its DO block puts SQL together as it runs")
+
+
+ROUTINES = """
+CREATE SCHEMA etl; CREATE TABLE log (note text); CREATE TABLE totals (amt numeric); CREATE TABLE undone (n int);
+CREATE MATERIALIZED VIEW latest AS SELECT max(day) FROM sales;
+CREATE FUNCTION etl.tell(note text) RETURNS void LANGUAGE sql AS 'INSERT INTO log VALUES (note)';
+CREATE FUNCTION etl.undo() RETURNS void LANGUAGE sql AS 'INSERT INTO undone VALUES (1)';
+CREATE FUNCTION etl.load(since date) RETURNS int LANGUAGE plpgsql AS $body$
+<<whole>> DECLARE n int := 0; note varchar(20) = 'a; b'; r record;
+BEGIN
+    SELECT count(*) INTO STRICT n FROM feed;  -- it's; a comment
+    IF (CASE WHEN n > 0 THEN true END) THEN
+        DELETE FROM sales WHERE day >= since;
+        INSERT INTO sales SELECT * FROM feed RETURNING id INTO n;
+    ELSIF n < 0 THEN RAISE NOTICE 'UPDATE nothing';
+    END IF;
+    FOR r IN SELECT id FROM feed LOOP PERFORM etl.tell(note || r.id); END LOOP;
+    FOR i IN 1..length(note) LOOP n := n + i; END LOOP;
+    EXECUTE format('COMMENT ON TABLE sales IS %L', now());
+    RETURN n;
+EXCEPTION WHEN others THEN RETURN etl.load(since);
+END $body$;
+CREATE PROCEDURE add_up() LANGUAGE plpgsql AS $$ BEGIN INSERT INTO totals SELECT sum(amt) FROM sales; END $$
+"""
+
+
+def test_what_postgresqls_routines_write_is_read_from_the_catalogue(pg_sales, watch):
+    pg_sales.run(ROUTINES)
+    with watch() as seen:
+        pg_sales.run("SELECT etl.load('2026-01-01'), age(now())", "CALL add_up()", "REFRESH MATERIALIZED VIEW latest")
+        pg_sales.run("BEGIN", "SELECT etl.undo()", "ROLLBACK")
+    assert (seen.writes, seen.missed) == ({"sales", "log", "totals", "latest"}, None)
+    assert seen.sources >= {("sales", "feed"), ("totals", "sales"), ("latest", "sales")}
+
+
+def test_rows_inside_a_query_a_changed_search_path_and_a_temporary_table_that_is_made_again(pg_sales, watch):
+    pg_sales.run(
+        "CREATE SCHEMA stg", *(f'CREATE TABLE {name} (id serial, "values" int)' for name in ("stg.a", "b", "c"))
+    )
+    rows = ", ".join(f"({n}, 'from')" for n in range(60_000))
+    with watch() as seen:
+        pg_sales.run(
+            f'INSERT INTO b ("values") SELECT n FROM (VALUES {rows}) AS given(n, note) RETURNING id',
+            "INSERT INTO c DEFAULT VALUES",
+            *("CREATE TEMP TABLE stage (id int)", "INSERT INTO stage VALUES (1)", "DROP TABLE stage"),
+            "CREATE TEMP TABLE stage (id int)",
+            "SELECT pg_catalog.set_config('search_path', 'stg', false)",
+            "INSERT INTO a (id) SELECT id FROM stage",
+        )
+    assert ({table.label for table in seen.tables.writes}, seen.missed) == ({"public.b", "public.c", "stg.a"}, None)
+    assert (seen.reads, len(repr(seen.record.statements)) < 2000) == (set(), True)
+
+
+def test_a_huge_value_takes_little_memory(lite, watch):
+    lite.run("CREATE TABLE t (body text)")
+    sql = f"INSERT INTO t VALUES ('{'from ' * 400_000}')"
+    with watch() as seen:
+        tracemalloc.start()
+        lite.run(sql)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (seen.writes, peak < 10 * len(sql)) == ({"t"}, True)
+
+
+def test_patched_functions_still_pickle(watch):
+    with watch():
+        for function in (pd.read_csv, pl.read_parquet, os.system, duckdb.sql, pd.DataFrame.to_csv):
+            assert pickle.loads(pickle.dumps(function)) is function

@@ -1,11 +1,15 @@
 """Real files, written by real libraries."""
 
+import gzip
+import io
 import os
+import pickle
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from multiprocessing import get_context
 
+import duckdb
 import httpx
 import pandas as pd
 import polars as pl
@@ -40,6 +44,7 @@ PARQUET = {
     "pyarrow": lambda path: pa.parquet.write_table(TABLE, path),
     "a dataset": lambda path: pa.dataset.write_dataset(TABLE, path, format="parquet"),
     "ObjectStoragePath": lambda path: opened(ObjectStoragePath(path.as_uri()), POLARS.write_parquet),
+    "DuckDB": lambda path: duckdb.sql(f"COPY (FROM POLARS) TO '{path}' (FORMAT parquet, PER_THREAD_OUTPUT)"),
     "remote": lambda path: opened(ObjectStoragePath(f"memory://lake@bucket{path}"), POLARS.write_parquet),
 }
 TEXT = {
@@ -49,6 +54,8 @@ TEXT = {
     "polars.CSV": lambda path: POLARS.write_csv(path),
     "polars.ndjson": lambda path: POLARS.write_ndjson(path),
     "pyarrow.csv": lambda path: pa.csv.write_csv(TABLE, path),
+    "plain.json": lambda path: path.write_text("[]"),
+    "plain.gz": lambda path: gzip.open(path, "wb").close(),
     "text.csv": lambda path: ObjectStoragePath(path.as_uri()).write_text("id\n1\n"),
     "bytes.csv": lambda path: ObjectStoragePath(path.as_uri()).write_bytes(b"id\n1\n"),
 }
@@ -137,3 +144,24 @@ def test_a_task_that_only_fetches_is_seen_whole_and_one_that_sends_or_forks_is_n
         server.shutdown()
     service = "it talks to a service that Weave cannot see into"
     assert doubts == [None, service, service, service, "it forks a process, which Weave cannot see into"]
+
+
+def test_a_file_of_another_kind_is_not_nothing_and_open_is_as_it_was(watch, tmp_path):
+    with watch() as logged:
+        (tmp_path / "run.log").write_text("began")
+    with watch() as seen:
+
+        class Holder:
+            opener = open
+
+        Holder().opener(tmp_path / "model.bin", mode="wb").close()
+        assert pickle.loads(pickle.dumps(open)) is io.open
+    assert (logged.doubt, seen.doubt) == (None, "it writes something that is neither a table nor a data file")
+
+
+def test_a_stream_with_no_name_is_not_nothing(watch, tmp_path):
+    with watch() as buffered:
+        FRAME.to_parquet(io.BytesIO())
+    with watch() as streamed, pa.OSFile(str(tmp_path / "a.parquet"), "wb") as stream:
+        pa.parquet.write_table(TABLE, stream)
+    assert (buffered.doubt, streamed.doubt) == (None, "it may write a file whose name Weave cannot tell")

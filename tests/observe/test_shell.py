@@ -165,12 +165,14 @@ def test_psqls_own_commands_variables_and_addresses(pg, watch, tmp_path):
             tmp_path,
             PATH=f"{psql.parent}:{ENV['PATH']}",
         )
+        copies = "-c '\\copy f from rows.csv csv' -f - <<'EOF'\n\\copy g from stdin csv\n1\n\\.\nEOF"
+        bash(f"if ! {psql} '{url}' {copies}\nthen exit 1; fi", tmp_path)
         assert os.system(f"{psql} '{url}' -qc 'INSERT INTO e VALUES (1)'") == 0
         bash(
             f"{psql} -d 'host={c['host']} port = {c['port']} user=postgres dbname={c['schema']}' -c 'TABLE h'", tmp_path
         )
     assert (seen.writes, seen.missed) == (filled(pg), None)
-    assert (seen.writes, seen.reads) == (set("abcde"), {"h", f"{tmp_path.name}/rows.csv"})
+    assert (seen.writes, seen.reads) == (set("abcdefg"), {"h", f"{tmp_path.name}/rows.csv"})
     assert "hunter2" not in repr(seen.record)
 
 
@@ -207,3 +209,17 @@ def test_a_script_that_only_moves_files_about_hides_nothing(watch, tmp_path):
     with watch() as seen:
         bash("mkdir -p a && date > a/x; if [ -s a/x ]; then cp a/x a/y; fi; ls a | wc -l; echo n > a/out.csv", tmp_path)
     assert (seen.writes, seen.missed, seen.doubt) == ({"a/out.csv"}, None, None)
+
+
+def test_what_a_command_fetches_or_unpacks_is_data_and_a_runner_is_looked_through(pg, watch, tmp_path):
+    (tmp_path / "source").write_text("1")
+    (tmp_path / "uvx").write_text('#!/bin/sh\nshift 4; exec "$@"')
+    (tmp_path / "uvx").chmod(0o755)
+    psql = f"{program('psql')} postgres://postgres@127.0.0.1:{pg.connection['port']}/{pg.connection['schema']}"
+    script = f"""{program("curl")} -sSo fetched file://{tmp_path}/source; gzip -c source > views.gz; gunzip -k views.gz
+        mkdir out; cp fetched copy.json
+        ./uvx --with a --from 'b==1.*' {psql} -o out/report -c 'CREATE TABLE t AS SELECT 1'"""
+    with watch() as seen:
+        bash(script, tmp_path)
+    files = {f"{tmp_path.name}/{name}" for name in ("fetched", "views.gz", "views", "copy.json")}
+    assert (seen.writes, seen.missed, seen.doubt) == (files | {"out/report", "t"}, None, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from weave_airflow.engines.interface import CatalogueQueries, Engine
 from weave_airflow.model.analysis import Unverified
 from weave_airflow.model.tables import Column, Table
 from weave_airflow.sql.names import Database
+from weave_airflow.sql.statement import Name
 
 T = TypeVar("T")
 
@@ -58,6 +60,18 @@ class Link:
             self._no_catalogue = True
             raise UnverifiedError(Unverified(f'the catalogue of "{self.conn_id}" could not be read'))
         return rows
+
+    def routines(self, name: Name) -> list[str] | None:
+        """Gives the body of each that has the name. None if there is none, or one cannot be read."""
+        query = self.engine and self.engine.describe and self.engine.describe.routines
+        if query and re.fullmatch(r"[\w$]*", name.schema + name.name):
+            with suppress(UnverifiedError):
+                bodies = [
+                    body
+                    for (body,) in self._catalogue_rows(query.format(schema=f"'{name.schema}'", name=f"'{name.name}'"))
+                ]
+                return bodies if bodies and "?" not in bodies else None
+        return None
 
     def columns_of(self, table: Table) -> tuple[Column, ...] | None:
         """None if the database has no such table."""

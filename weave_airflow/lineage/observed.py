@@ -16,7 +16,8 @@ from weave_airflow.engines.connections import Warehouses
 from weave_airflow.engines.registry import engine_named, table_of_asset, table_of_file
 from weave_airflow.lineage.analyser import follow
 from weave_airflow.lineage.parse_cache import Parses
-from weave_airflow.lineage.scripts import ReadScript
+from weave_airflow.lineage.routines import Routines
+from weave_airflow.lineage.scripts import ReadScript, SourcedStatement
 from weave_airflow.lineage.task_tables import Ledger
 from weave_airflow.lineage.templates import Rendered
 from weave_airflow.model.definition import Script, SqlText, TaskDefinition, Use
@@ -43,8 +44,11 @@ class Observed:
         self._servers: dict[str, Way] = {}
         self._identities: set[tuple[str, str]] = set()
         self._files: dict[Table, list[File]] = defaultdict(list)
+        texts: dict[Place, list[str]] = defaultdict(list)
         for (place, context), held in list(record.statements.items()):
-            self._follow(place, [*filter(None, [context]), *held.values()])
+            texts[place] += [context or "RESET search_path", *held.values()]
+        for place, its in texts.items():
+            self._follow(place, its)
         self._note_files()
         self._note_declared()
         self.tables = replace(self._ledger.close(TaskDefinition()), identities=frozenset(self._identities))
@@ -86,6 +90,14 @@ class Observed:
             attached.setdefault(Path(place.host).name.partition(".")[0].lower(), place.host)
         servers = {alias: self._server(replace(place, host=path)) for alias, path in attached.items()}
         script.database = replace(database, attached=tuple(servers.items()))
+        routines = Routines(link)
+        script.parts = tuple(
+            opened
+            for part in script.parts
+            for opened in (
+                map(SourcedStatement, routines.opened(part.statement)) if isinstance(part, SourcedStatement) else [part]
+            )
+        )
         follow(script, self._ledger)
         self._servers[database.server] = way = (script.script.conn_id, place.database)
         self._ways |= {t: way for t in self._ledger.changed if t not in self._ways and t.server == database.server}

@@ -35,8 +35,8 @@ def before(context: Context, started: float) -> None:
 
             Measuring(context, started).before(definition, outlets)
     finally:
-        # What a stock operator's hook sends is its SQL again.
-        if definition.incomplete_reason or definition.in_house:
+        # What a stock operator's hook sends is its SQL again, but only a run's own is looked into.
+        if definition.incomplete_reason or definition.in_house or definition.may_call:
             from weave_airflow.observe import task as watched
 
             _started_at = time.time()
@@ -74,7 +74,8 @@ def _ask_operator(record: Record, definition: TaskDefinition, context: Context) 
     """An operator that says what it wrote is taken at its word."""
     from weave_airflow.observe import openlineage
 
-    if openlineage.ask(record, context["task"], context["ti"], policy_settings().measure_seconds / 3):
+    is_stock_sql = not (definition.incomplete_reason or definition.in_house)
+    if is_stock_sql or openlineage.ask(record, context["task"], context["ti"], policy_settings().measure_seconds / 3):
         record.doubt = None
     elif definition.is_remote:
         record.incomplete_reason, record.doubt = None, REMOTE

@@ -16,6 +16,10 @@ _WRITING = re.compile(
     r"|\bCREATE\s+(?:\w+\s+){0,3}(?:TABLE|MATERIALIZED)\b[^;]*?\b(?:AS|SELECT|CLONE)\b",
     re.IGNORECASE,
 )
+_CALLING = re.compile(
+    r"\b(?:CALL\s|DO\s+(?:\$|LANGUAGE)|REFRESH\s|(?:SELECT|FROM)\s+(?:\w+\.\w+\s*\(|\w+\s*\((?![^;]*\bFROM\b)))",
+    re.IGNORECASE,
+)
 HOW_TO_DECLARE = (
     'Name its tables as outlets, such as Asset("postgres://host:5432/db/schema/table", extra={"conn_id": "wh"})'
 )
@@ -130,6 +134,12 @@ class TaskDefinition:
     @property
     def has_sql(self) -> bool:
         return any(not isinstance(step, NamedTable) for script in self.scripts for step in script.steps)
+
+    @property
+    def may_call(self) -> bool:
+        """Its words suggest a routine, which may write."""
+        texts = (step.text for script in self.scripts for step in script.steps if isinstance(step, SqlText))
+        return any(map(_CALLING.search, texts))
 
     @property
     def may_write(self) -> bool:

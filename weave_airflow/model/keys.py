@@ -12,7 +12,7 @@ MEASUREMENT_XCOM_KEY = "weave_measurement"
 OUTCOME_XCOM_KEY = "weave_outcome"
 HANDSHAKE_XCOM_PREFIX = "weave.handshake."
 # How the name of a file that holds a table ends.
-DATA_FILE = r"(?i:\.(?:parquet|pq|csv|tsv|jsonl|ndjson)(?:\.(?:gz|bz2|zst|xz|zip))?)"
+DATA_FILE = r"(?i:\.(?:parquet|pq|csv|tsv|(?:nd|geo)?json|jsonl|avro|orc|feather|xlsx?|gz|bz2|zst|xz|zip))"
 
 TASK_HEADER = "X-Weave-Task"
 NONCE_HEADER = "X-Weave-Nonce"

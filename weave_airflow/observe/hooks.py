@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import wrapt
-from airflow.sdk import Connection
 
-from weave_airflow.airflow_io.running import LINEAGE_COLLECTORS, LINEAGE_MODULE
+from weave_airflow.airflow_io.running import LINEAGE_COLLECTORS
 from weave_airflow.model.keys import DATA_FILE
 from weave_airflow.observe.files import note_path
-from weave_airflow.observe.patching import after_call, around
-from weave_airflow.observe.record import Record
+from weave_airflow.observe.patching import around
+from weave_airflow.observe.record import Record, note
 
 if TYPE_CHECKING:
     pass
@@ -52,11 +51,13 @@ def _used(is_written: bool, record: Record, collector: Any, context: Any, **asse
         note_path(record, uri, is_written=is_written, options={"conn_id": conn_id} if conn_id else {})
 
 
-def _looked_up(record: Record, connection: Any, *rest: Any) -> None:
-    record.connections[connection.conn_id] = connection
+def _get(native: Any, instance: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    connection = native(*arguments, **named)
+    note(lambda record: record.connections.update({connection.conn_id: connection}))
+    return connection
 
 
-def _watch_collectors(module: Any) -> None:
+def watch_collectors(module: Any) -> None:
     with suppress(AttributeError):  # on an Airflow that has them no more
         for collector in (getattr(module, name) for name in LINEAGE_COLLECTORS):
             around(collector, "add_extra", before=_told)
@@ -64,7 +65,5 @@ def _watch_collectors(module: Any) -> None:
             around(collector, "add_output_asset", before=partial(_used, True))
 
 
-@cache
-def watch() -> None:
-    wrapt.register_post_import_hook(_watch_collectors, LINEAGE_MODULE)
-    after_call(Connection, "get", _looked_up)
+def watch_connections(module: Any) -> None:
+    wrapt.wrap_function_wrapper(module.Connection, "get", _get)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from weave_airflow.observe.patching import after_call, around
+from weave_airflow.observe.patching import after_calls, around
 from weave_airflow.observe.record import Now, Record
 
 ANOTHER_SERVICE = "it talks to a service that Weave cannot see into"
@@ -73,4 +73,4 @@ def _used(name: str, record: Record, *rest: Any) -> None:
 
 def watch_unwatched(module: Any) -> None:
     with suppress(AttributeError):
-        after_call(module, UNWATCHED[module.__name__], partial(_used, module.__name__.removesuffix(".dbapi")))
+        after_calls(module, {UNWATCHED[module.__name__]: partial(_used, module.__name__.removesuffix(".dbapi"))})

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import gc
-from collections.abc import Callable
-from functools import wraps
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial, reduce, wraps
 from inspect import iscoroutinefunction
+from types import ModuleType
 from typing import Any
-
-import wrapt
 
 from weave_airflow.observe.record import Now, note
 
@@ -74,13 +74,35 @@ def around(
         replace_method(owner, name, new)
 
 
-def after_call(module: Any, name: str, observer: Function) -> None:
-    """`name` may be "Class.method". The observer is given the record, the result, the arguments and the named ones."""
+def replace_functions(module: Any, new: Mapping[str, Callable[[Function], Function]]) -> None:
+    """Replaces them in every module that has imported them too. Each is a plain function, which pickles by its name."""
+    natives = {name: native for name in new if (native := getattr(module, name, None))}
+    functions = {name: wraps(native)(new[name](native)) for name, native in natives.items()}
+    for name, function in functions.items():
+        function.__module__, function.__qualname__ = module.__name__, name
+    for each in list(sys.modules.values()):
+        # Plain access would load a lazy module.
+        names = object.__getattribute__(each, "__dict__") if issubclass(type(each), ModuleType) else {}
+        for name, native in natives.items():
+            if names.get(name) is native:
+                names[name] = functions[name]
 
-    def wrapper(native: Function, instance: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        result = native(*arguments, **named)
-        note(observer, result, arguments, named)
-        return result
 
-    if hasattr(module, name.partition(".")[0]):
-        wrapt.wrap_function_wrapper(module, name, wrapper)
+def after_calls(module: Any, observers: Mapping[str, Function]) -> None:
+    """A name may be "Class.method". Its observer is given the record, the arguments but self, and the named ones."""
+
+    def told(observer: Function, native: Function, first: int = 0) -> Function:
+        def function(*arguments: Any, **named: Any) -> Any:
+            result = native(*arguments, **named)
+            note(observer, arguments[first:], named)
+            return result
+
+        return function
+
+    replace_functions(
+        module, {name: partial(told, observer) for name, observer in observers.items() if "." not in name}
+    )
+    for path, observer in observers.items():
+        *owner, name = path.split(".")
+        if owner and hasattr(found := reduce(getattr, owner, module), name):
+            replace_method(found, name, partial(told, observer, first=1))

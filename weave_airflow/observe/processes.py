@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary
 
-import wrapt
-
-from weave_airflow.observe.patching import around
+from weave_airflow.observe.patching import around, replace_functions
 from weave_airflow.observe.record import MOST_CHARACTERS, Now, Record, note
 
 if TYPE_CHECKING:
@@ -87,20 +85,22 @@ def _waited(record: Record, process: Any, *rest: Any, **named: Any) -> None:
         follower.end(process.returncode, _piped.pop(process, None))
 
 
-def _system(native: Any, instance: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-    followers: list[Follower] = []
+def _system(native: Callable[..., int]) -> Callable[..., int]:
+    def system(command: Any) -> int:
+        followers: list[Follower] = []
+        note(lambda record: followers.append(_follow_shell(record, os.fsdecode(command))))
+        status = native(command)
+        if followers:
+            note(lambda record: followers[0].end(status, None))
+        return status
 
-    def start(record: Record) -> None:
-        from weave_airflow.observe.values import Call
+    return system
 
-        command = os.fsdecode(arguments[0] if arguments else named["command"])
-        followers.append(Processes.follow(record, Call(("sh", "-c", command), str(Path.cwd()), dict(os.environ))))
 
-    note(start)
-    status = native(*arguments, **named)
-    if followers:
-        note(lambda record: followers[0].end(status, None))
-    return status
+def _follow_shell(record: Record, command: str) -> Follower:
+    from weave_airflow.observe.values import Call
+
+    return Processes.follow(record, Call(("sh", "-c", command), str(Path.cwd()), dict(os.environ)))
 
 
 def _forked(record: Record) -> None:
@@ -124,7 +124,7 @@ def watch(module: Any) -> None:
     around(module.Popen, "communicate", before=_communicating)
     for name in ("wait", "poll"):
         around(module.Popen, name, after=_waited)
-    wrapt.wrap_function_wrapper(os, "system", _system)
+    replace_functions(os, {"system": _system})
     os.register_at_fork(after_in_parent=lambda: note(_forked), after_in_child=_in_the_child)
     Now.at_stop.append(_account)
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from weave_airflow.observe.values import Call, File, Place
 
 NEITHER = "it writes something that is neither a table nor a data file"
+UNNAMED_FILE = "it may write a file whose name Weave cannot tell"
 MOST_STATEMENTS = 1000
 MOST_FILES = 1000
 MOST_CHARACTERS = 2_000_000
@@ -22,9 +23,14 @@ class Record:
     def __init__(self) -> None:
         # By place and by the statement that set its schemas, the committed statements by their shape, in order.
         self.statements: dict[tuple[Place, str], dict[str, str]] = {}
+        # The shapes of those that made a temporary table.
+        self.temporary: set[str] = set()
         # By engine and alias, the paths of attached database files.
         self.attached: dict[tuple[str, str], str] = {}
         self.files: dict[File, None] = {}
+        # The paths that it opened for writing, of whatever kind.
+        self.opened: dict[str, None] = {}
+        self.has_unnamed_file = False
         # The URIs of tables that an operator says it used, and whether it wrote each.
         self.declared: dict[tuple[str, bool], None] = {}
         self.dbt: DbtResults | None = None

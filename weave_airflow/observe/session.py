@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakSet
 
 from weave_airflow.model.keys import DATA_FILE
-from weave_airflow.observe.record import MOST_STATEMENTS, Record
+from weave_airflow.observe.record import MOST_STATEMENTS, UNNAMED_FILE, Record
 from weave_airflow.observe.statements import Kind, Piece, only_values_follow, pieces
 from weave_airflow.observe.values import MEMORY, File, Place
 
@@ -21,6 +21,8 @@ _ATTACHED = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _QUOTED_FILE = re.compile(rf"(?P<before>\b(?i:TO|FROM|JOIN)\s*|\b(?i:read_\w+)\(\s*\[?\s*)'(?P<path>[^']+{DATA_FILE})'")
+_COPY_OUT = re.compile(r"\bCOPY\s+(?:\(.*\)|[\w.\"]+)\s*TO\s*(?:'(?P<path>[^']+)'|[?$(])", re.IGNORECASE | re.DOTALL)
+_MAKES_TEMPORARY = re.compile(r"\s*CREATE\s+(?:OR\s+REPLACE\s+)?TEMP", re.IGNORECASE)
 # A place, the statement that set its schemas, and a statement's shape.
 Key = tuple[Place, str, str]
 
@@ -133,7 +135,16 @@ class Session:
     def _hold(self, piece: Piece) -> None:
         self.is_aborted = False  # or the statement would have failed
         if self.manners.names_files:
+            if (found := _COPY_OUT.search(piece.text)) and found["path"]:
+                self.record.add_file(File(self._path(found["path"]), True, "parquet" in piece.text.lower()))
+            elif found:
+                self.record.suspect(UNNAMED_FILE)
             piece = piece._replace(text=_QUOTED_FILE.sub(self._file, piece.text))
+        # What makes a temporary table also stays where it first was, for the statements that used it then.
+        if piece.shape in self.record.temporary:
+            piece = piece._replace(shape=f"again {piece.shape}")
+        elif _MAKES_TEMPORARY.match(piece.shape):
+            self.record.temporary.add(piece.shape)
         held, key = self._levels[-1][1], (self.place, self._context, piece.shape)
         held.pop(key, None)
         if len(held) <= MOST_STATEMENTS:  # one more than the record takes, so that it says so
@@ -146,7 +157,7 @@ class Session:
             self.commit()
 
     def _leave(self, savepoint: str, *, keep: bool) -> None:
-        depth = max((depth for depth, (name, _) in enumerate(self._levels) if name == savepoint), default=None)
+        depth = next((d for d in range(len(self._levels) - 1, 0, -1) if self._levels[d][0] == savepoint), None)
         if depth is None:
             return
         if not keep:
@@ -181,7 +192,8 @@ class Session:
     def _file(self, found: re.Match[str]) -> str:
         """Records it, and keeps the parser from taking it for a table."""
         before = found["before"].upper().strip()
-        self.record.add_file(File(self._path(found["path"]), before == "TO"))
+        is_parquet = before == "TO" and "parquet" in found.string.lower()
+        self.record.add_file(File(self._path(found["path"]), before == "TO", is_parquet))
         return f"{found['before']} read_csv('')" if before in ("FROM", "JOIN") else found[0]
 
     def _path(self, name: str) -> str:

@@ -26,12 +26,13 @@ _CONTROL = re.compile(
 )
 _BODY = re.compile(r"\bCREATE\b[^;]{0,200}?\b(?:TRIGGER|PROCEDURE|FUNCTION|EVENT)\b[^;]*\bBEGIN\b", _FLAGS)
 _HEAD = re.compile(
-    r"\s*(?:(?P<rows>INSERT|REPLACE)\b[^;']{1,5000}?\bVALUES\b|UPDATE\b[^;']{1,500}?\bSET\b"
+    r"\s*(?:(?P<rows>INSERT|REPLACE)\b(?:(?!\bSELECT\b)[^;']){1,5000}?\bVALUES(?=\s*\()|UPDATE\b[^;']{1,500}?\bSET\b"
     r"|(?:DELETE|SELECT)\b[^;']{1,5000}?\bWHERE\b)",
     _FLAGS,
 )
 _QUERY = re.compile(
-    r"[\s(]*(?:SELECT|WITH|TABLE|VALUES|FROM)\b(?!.*(?:\b(?:INSERT|UPDATE|DELETE|INTO)\b|;\s*\S))", _FLAGS
+    r"[\s(]*(?:SELECT|WITH|TABLE|VALUES|FROM)\b(?!\s+(?:\*\s+FROM\s+)?\w*[._]\w+\s*\((?!.*\bFROM\b))(?!.*(?:\b(?:INSERT|UPDATE|DELETE|INTO)\b|;\s*\S))",
+    _FLAGS,
 )
 _ROWS = re.compile(r"\s*(?:INSERT|REPLACE|UPDATE|MERGE|COPY|DELETE\b.*\bWHERE)\b(?!.*;\s*\S)", _FLAGS)
 _CATALOGUE = re.compile(
@@ -44,6 +45,11 @@ _IDLE = re.compile(
 )
 _COMMITS = re.compile(
     r"\s*(?:CREATE|ALTER|DROP|TRUNCATE|RENAME|LOCK|UNLOCK|GRANT|ANALYZE|OPTIMIZE)\b(?!\s+TEMP)", _FLAGS
+)
+_ROW = r"\((?:[^()]++|\((?:[^()]++|\([^()]*+\))*+\))*+\)"
+_MORE_ROWS = re.compile(rf"\bVALUES\s*{_ROW}(?P<more>(?:\s*,\s*{_ROW})++)", _FLAGS)
+_SET_CONFIG = re.compile(
+    r"SELECT\s+(?:pg_catalog\.)?set_config\(\s*'search_path'\s*,\s*'([^']*)'\s*,\s*(\w+)\s*\)", _FLAGS
 )
 _NUMBER = re.compile(r"\b\d+\b")
 _LITERAL = re.compile(r"'[^']*'")
@@ -97,6 +103,7 @@ def pieces(text: str, *, backslashes: bool = False) -> Iterator[Piece]:
     if (head := _HEAD.match(text)) and only_values_follow(text, head[0]) and "--" not in head[0]:
         yield _piece(text, head[0])
         return
+    text = _SET_CONFIG.sub(_as_set, text) if "set_config" in text else text
     bare, start = masked(text, backslashes=backslashes), 0
     for found in _CONTROL.finditer(bare):
         name = str(found.lastgroup)
@@ -110,6 +117,10 @@ def pieces(text: str, *, backslashes: bool = False) -> Iterator[Piece]:
             yield Piece(Kind.BEGIN, "")
     if bare[start:].strip():
         yield _piece(text[start:], bare[start:])
+
+
+def _as_set(found: re.Match[str]) -> str:
+    return f"SET {'LOCAL ' * (found[2].lower() == 'true')}search_path TO {found[1] or 'DEFAULT'}"
 
 
 def _ends(bare: str, start: int, found: re.Match[str]) -> int:
@@ -129,5 +140,8 @@ def _piece(text: str, bare: str) -> Piece:
     is_alike = head and all(part.lstrip().startswith(head[0].lstrip()) for part in bare.rstrip("; \n").split(";"))
     if head and head["rows"] and is_alike and "select" not in bare.lower():
         return Piece(Kind.ROWS, f"{head[0]} (NULL)", head[0])
+    for found in reversed(list(_MORE_ROWS.finditer(bare))):
+        if "select" not in found["more"].lower():
+            text, bare = (each[: found.start("more")] + each[found.end() :] for each in (text, bare))
     shape = ";".join(dict.fromkeys(_NUMBER.sub("0", _LITERAL.sub("''", bare)).split(";")))
     return Piece(kind, text, shape, commits=bool(_COMMITS.match(bare)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from weave_airflow.airflow_io import running
-from weave_airflow.observe import hooks, watching
+from weave_airflow.observe import watching
 from weave_airflow.observe.drivers.driver import Driver
 from weave_airflow.observe.record import Now, Record
 
@@ -27,7 +27,6 @@ def start(context: Mapping[str, Any], on_trouble: Callable[[Record], None]) -> N
         _child = Child()
         running.add_to_script(task, _child.source)
     Now.on_trouble, Driver.is_left_alone = on_trouble, _is_airflows
-    hooks.watch()
     record = watching.start(_child.follow if _child else _follow)
     if running.has_resumed(context):
         record.miss("it was deferred, and Weave saw only what it did on resuming")

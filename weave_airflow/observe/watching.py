@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import wrapt
 
+from weave_airflow.airflow_io.running import LINEAGE_MODULE
 from weave_airflow.observe import files, network, processes
 from weave_airflow.observe.record import Now, Record
 
@@ -25,6 +26,9 @@ _WATCHERS = {
     "sqlalchemy.engine.base": "drivers:watch_sqlalchemy",
     "dbt.cli.main": "dbt.runner:watch",
     "airflow.sdk.io.path": "files:watch_object_storage",
+    "io": "files:watch_open",
+    "airflow.sdk": "hooks:watch_connections",
+    LINEAGE_MODULE: "hooks:watch_collectors",
     "subprocess": "processes:watch",
     "multiprocessing.process": "processes:watch_multiprocessing",
     "socket": "network:watch_sockets",

@@ -39,7 +39,7 @@ _OBJECT = re.compile(
 _NO_TABLE_CHANGED = re.compile(
     r"(DROP|ALTER)\s+(FUNCTION|PROCEDURE|INDEX|SEQUENCE|TRIGGER|USER|ROLE|DEFAULT)\b|CREATE\s+(USER|ROLE|DATABASE)\b"
     r"|CREATE\s+(OR\s+REPLACE\s+)?(PERSISTENT\s+)?SECRET\b"
-    r"|ALTER\s+TABLE\s+\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b[^,]*$",
+    r"|ALTER\s+TABLE\s+(IF\s+EXISTS\s+)?\S+\s+(OWNER\s+TO|ENABLE|DISABLE)\b[^,]*$",
     _FLAGS,
 )
 _NAME = r'(?:[\w$.]|"(?:[^"]|"")+")+'
@@ -101,9 +101,8 @@ def read_command(text: str, tokens: Sequence[Token], dialect: Dialect) -> Statem
         return Statement(text, creates_object=name, opaque=found[1].upper() in ("FUNCTION", "PROCEDURE"))
     if found := _REFRESH.match(bare):
         view = Effect(Action.OVERWRITE, name_of(exp.to_table(found[1], dialect=dialect.grammar), dialect))
-        return Statement(
-            text, effects=(view,), incomplete_reason="it refreshes a materialized view, whose tables Weave cannot see"
-        )
+        unseen = "it refreshes a materialized view, whose tables Weave cannot see"
+        return Statement(text, effects=(view,), incomplete_reason=unseen, calls=(view.table,))
     if found := _RENAME.match(bare):
         pairs = (re.split(r"\s+TO\s+", pair.strip(), flags=_FLAGS) for pair in found[1].split(","))
         names = ([name_of(exp.to_table(name, dialect=dialect.grammar), dialect) for name in pair] for pair in pairs)

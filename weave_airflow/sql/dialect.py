@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     import sqlglot
 
 COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
-ESCAPED = r"'(?:[^'\\]|\\.|'')*(?:'|\\?\Z)"
+ESCAPED = r"'(?:[^'\\]++|\\.|'')*+(?:'|\\?\Z)"
 _DOLLARS = r"\$(?P<tag>\w*)\$.*?(?:\$(?P=tag)\$|\Z)"
 STANDARD_STRINGS = re.compile(
-    rf"""{COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){ESCAPED}|'(?:[^']|'')*(?:'|\Z)|{_DOLLARS})""", re.DOTALL
+    rf"""{COMMENT}|(?P<name>"[^"]*")|(?P<string>(?<=\b[Ee]){ESCAPED}|'(?:[^']++|'')*+(?:'|\Z)|{_DOLLARS})""", re.DOTALL
 )
-_DOUBLE_QUOTED = r'"(?:[^"\\]|\\.|"")*(?:"|\\?\Z)'
+_DOUBLE_QUOTED = r'"(?:[^"\\]++|\\.|"")*+(?:"|\\?\Z)'
 BACKSLASH_STRINGS = re.compile(
     rf"{COMMENT}|#[^\n]*|(?P<name>`[^`]*`)|(?P<string>{ESCAPED}|{_DOUBLE_QUOTED})", re.DOTALL
 )

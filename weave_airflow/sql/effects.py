@@ -18,7 +18,7 @@ _VOLATILE = re.compile(
 _BUILT_IN = re.compile(
     r"pg_|regexp_|array_|jsonb?_(agg|array|build|each|extract|object|p[aor]|set|strip|t[oy]|insert|contains|length|valid)"
     r"|(string_(agg|to_array|to_table)|to_(char|date|number|timestamp|jsonb?|hex|ascii|reg\w+|tsvector|tsquery)"
-    r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now|lastval"
+    r"|make_(date|time|timestamp|timestamptz|interval)|(next|set|curr)val|sleep|version|now|lastval|timezone"
     r"|last_insert_(row)?id|(total_)?changes|sqlite_version|julianday|unixepoch|total|typeof|found_rows|row_count"
     r"|read_(csv(_auto)?|parquet|(nd)?json(_auto)?))$"
 )
@@ -83,12 +83,12 @@ class _Reader:
         elif not isinstance(tree, _UNDERSTOOD):
             raise _NotFollowedError
 
-        tables, incomplete = [], None
+        tables, calls, incomplete = [], [], None
         for node in tree.walk():
             if isinstance(node, exp.Table):
                 tables.append(node)
-            elif isinstance(node, exp.Anonymous):
-                incomplete = incomplete or _unseen_function(node, tree)
+            elif isinstance(node, exp.Anonymous) and (call := _unseen_function(node, tree)):
+                calls.append(call)
             elif isinstance(node, _CHANGING):
                 self._change(node)
         reads = []
@@ -112,7 +112,8 @@ class _Reader:
             text,
             reads=tuple(reads),
             effects=tuple(self._effects),
-            incomplete_reason=incomplete,
+            incomplete_reason=incomplete or next(map(_calling, calls), None),
+            calls=() if incomplete else tuple(calls),
             volatile=bool(_VOLATILE.search(text.lower())),
             names_only=isinstance(tree, exp.TruncateTable),
             columns_only=isinstance(tree, exp.Create) and self._effects[-1].action is not Action.CREATE_FILLED,
@@ -247,7 +248,7 @@ def _gives_no_rows(query: exp.Expr | None) -> bool:
     return never and not query.find(exp.AggFunc)
 
 
-def _unseen_function(call: exp.Anonymous, tree: exp.Expr) -> str | None:
+def _unseen_function(call: exp.Anonymous, tree: exp.Expr) -> Name | None:
     """A function may read or write anything. One that only computes a column of a written table is let pass."""
     parent = call.parent
     schema = parent.this.name if isinstance(parent, exp.Dot) and parent.expression is call else ""
@@ -257,5 +258,9 @@ def _unseen_function(call: exp.Anonymous, tree: exp.Expr) -> str | None:
         return None
     bare_select = isinstance(tree, exp.Query) and not tree.args.get("into")
     if schema or isinstance(parent, exp.Table | exp.TableFromRows) or bare_select:
-        return f"it calls the function {schema + '.' if schema else ''}{call.name}, whose tables Weave cannot see"
+        return Name("", schema, call.name)
     return None
+
+
+def _calling(call: Name) -> str:
+    return f"it calls the function {call.schema + '.' if call.schema else ''}{call.name}, whose tables Weave cannot see"

@@ -63,3 +63,5 @@ class Statement:
     columns_only: bool = False
     # All that it asks of its tables is that they exist.
     names_only: bool = False
+    # Where all that is not known of it is inside these: functions, procedures, or a materialized view.
+    calls: tuple[Name, ...] = ()

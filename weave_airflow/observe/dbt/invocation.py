@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from weave_airflow.model.dbt import DbtResults
-from weave_airflow.observe.dbt.nodes import results_of, statements_of
+from weave_airflow.observe.dbt.nodes import results_of, statements_of, writes_more
 from weave_airflow.observe.dbt.profile import place_of, read_yaml, rendered
 from weave_airflow.observe.record import Record
 from weave_airflow.observe.values import UNKNOWN, Call
@@ -98,6 +98,8 @@ class Invocation:
     def _read(self, results: Json, manifest: Json) -> Record:
         found = Record()
         found.add_dbt(results_of(results["results"], manifest))
+        if writes_more(results["results"], manifest):
+            found.miss("its dbt models have hooks that write, or external files, which Weave does not follow")
         try:
             place = place_of(self._call, self._project(), results["args"], found)
         except (OSError, LookupError, ValueError):

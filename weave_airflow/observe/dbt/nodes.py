@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,9 +13,11 @@ Json = Mapping[str, Any]
 _BUILT = ("model", "seed", "snapshot")
 _TESTS = ("test", "unit_test")
 _STATUSES = {"fail": "fail", "warn": "warn", "error": "error", "partial success": "error"}
+_WRITING = re.compile(r"\b(?:INSERT|UPDATE|MERGE|COPY|CALL|TABLE\s+\S+\s+AS)\b", re.IGNORECASE)
+_VIEW = "CREATE OR REPLACE VIEW {} AS {}"
 _APPEND = "INSERT INTO {} {}"
 # By materialization, the statement that does the same to a relation, given a query of its parents.
-_AS_SQL = {"view": "CREATE OR REPLACE VIEW {} AS {}", "incremental": _APPEND, "snapshot": _APPEND}
+_AS_SQL = {"view": _VIEW, "external": _VIEW, "incremental": _APPEND, "snapshot": _APPEND}
 
 
 def statements_of(results: Sequence[Json], manifest: Json) -> Iterator[str]:
@@ -29,6 +32,18 @@ def statements_of(results: Sequence[Json], manifest: Json) -> Iterator[str]:
             yield form.format(node["relation_name"], query)
         elif node.get("resource_type") == "test" and result["status"] != "skipped" and parents:
             yield query
+
+
+def writes_more(results: Sequence[Json], manifest: Json) -> bool:
+    """Whether a node that ran has a hook that may write, or keeps its rows in a file."""
+    nodes = (manifest["nodes"].get(result["unique_id"], {}) for result in results)
+    return any(
+        config.get("materialized") == "external"
+        or any(
+            _WRITING.search(hook.get("sql", "")) for key in ("pre-hook", "post-hook") for hook in config.get(key, ())
+        )
+        for config in (node.get("config", {}) for node in nodes)
+    )
 
 
 def results_of(results: Sequence[Json], manifest: Json) -> DbtResults:

@@ -18,6 +18,8 @@ _OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql"}
 
 
 class _Alchemy(Driver):
+    uses_sockets = True
+
     def place(self, connection: Any) -> Place:
         url = connection.engine.url
         engine = _OTHER_NAMES.get(url.get_backend_name(), url.get_backend_name())

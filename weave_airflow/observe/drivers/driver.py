@@ -25,6 +25,8 @@ _NONE = object()
 class Driver:
     # True of Airflow's own database.
     is_left_alone: Callable[[Place], bool] = staticmethod(lambda place: False)
+    # Its traffic may pass through Python's sockets, and is accounted for.
+    uses_sockets = False
 
     def __init__(self) -> None:
         # By the id of the connection, which must not be kept alive.
@@ -54,9 +56,10 @@ class Driver:
 
             place = self.place(connection)
             record.engines.add(place.engine)
-            record.ports.add(place.port)
             callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
             is_ours = Driver.is_left_alone(place) or any(name.startswith(_OWN) for name in callers)
+            if self.uses_sockets or is_ours:
+                record.ports.add(place.port)
             self.when_gone(connection, partial(self._gone, key))
             self.sessions[key] = Session(Record() if is_ours else record, place)
         return self.sessions[key]

@@ -6,13 +6,13 @@ import re
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, wraps
+from functools import partial
 from types import FrameType
 from typing import Any
 
 from weave_airflow.observe.drivers.driver import Driver
 from weave_airflow.observe.files import note_path
-from weave_airflow.observe.patching import Function, around, replace_method
+from weave_airflow.observe.patching import Function, around, replace_functions, replace_method
 from weave_airflow.observe.record import Record, note
 from weave_airflow.observe.session import Session
 from weave_airflow.observe.statements import masked
@@ -160,8 +160,7 @@ def watch(module: Any) -> None:
     for name in _STANDS_FOR:
         if hasattr(connection, name):
             replace_method(connection, name, partial(driver.hearing, name=name, is_method=True))
-        if native := getattr(module, name, None):
-            setattr(module, name, wraps(native)(driver.hearing(native, name=name, is_method=False)))
+    replace_functions(module, {name: partial(driver.hearing, name=name, is_method=False) for name in _STANDS_FOR})
     around(connection, "close", after=driver.rolled_back)
     for name, verb in _STORES.items():
         around(relation, name, after=partial(driver.stored, verb))

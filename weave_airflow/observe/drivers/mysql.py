@@ -33,6 +33,8 @@ def place_of(given: Mapping[str, Any]) -> Place:
 
 
 class _MySql(Driver):
+    uses_sockets = True
+
     def __init__(self, positional: tuple[str, ...]) -> None:
         super().__init__()
         self._positional = positional

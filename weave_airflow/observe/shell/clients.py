@@ -83,6 +83,8 @@ def _psql(call: Call, record: Record, read: Read) -> Input:
     place = Place("postgres", *where, given.get("user"), given.get("password"), kept_parameters(given))
     variables = dict(value.partition("=")[::2] for name, value in options if name in ("set", "variable"))
     client = PsqlInput(call, _session(call, record, place), read, variables)
+    if named.get("output", "/dev/null") != "/dev/null":
+        client.saves(named["output"])
     is_one_transaction = "1" in named or "single-transaction" in named
     client.send("BEGIN" if is_one_transaction else "")
     steps = [(name, value) for name, value in options if name in ("command", "file")]

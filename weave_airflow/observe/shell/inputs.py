@@ -8,10 +8,12 @@ import shlex
 from collections.abc import Callable
 
 from weave_airflow.observe.files import note_path
+from weave_airflow.observe.record import UNNAMED_FILE
 from weave_airflow.observe.session import Session
 from weave_airflow.observe.shell.script import NotFollowedError
 from weave_airflow.observe.statements import masked
 from weave_airflow.observe.values import UNKNOWN, Call
+from weave_airflow.sql.dialect import BACKSLASH_STRINGS, STANDARD_STRINGS
 
 Read = Callable[[str], str | None]
 _MOST_INCLUDES = 200
@@ -19,13 +21,16 @@ _FLAGS = re.IGNORECASE | re.MULTILINE
 # Where a value stands, it names no table.
 _VALUES = re.compile(rf"(?:[=<>+*/-]|\bLIMIT)\s*{UNKNOWN}|\bVALUES\s*\([^;]*", re.IGNORECASE)
 _COPIED_ROWS = re.compile(r"(\bFROM\s+STDIN\b[^\n]*\n).*?(?:^\\\.$|\Z)", _FLAGS | re.DOTALL)
+_COPY = re.compile(r"(?P<what>\(.*\)|[^(]+?(?:\([^()]*\))?)\s*\b(?P<way>FROM|TO)\s+(?P<file>'[^']*'|\S+).*", _FLAGS)
 _VARIABLE = re.compile(r"""'[^']*'|(?<![:\w]):(?:(?P<bare>[A-Za-z_]\w*)|'(?P<string>\w+)'|"(?P<name>\w+)")""")
 
 
 class Input:
     # Finds a command of the client's own, and those of them that change no table.
-    own: re.Pattern[str]
+    own: str
     harmless: re.Pattern[str]
+    # One may stand in the middle of a statement.
+    cuts_in = False
 
     def __init__(self, call: Call, session: Session, read: Read) -> None:
         self.call, self.session, self._read = call, session, read
@@ -44,17 +49,27 @@ class Input:
         if text is None:
             raise NotFollowedError(f'it gives "{self.call.program}" SQL that Weave could not read')
         text = self.without_data(text.replace("\r\n", "\n"))
-        # A command's line may hold a lone quote, so what follows it is looked at afresh.
-        while not self.has_quit and (found := self.own.search(self._masked(text))):
-            self.send(text[: found.start()])
-            line, _, text = text[found.start() :].lstrip().partition("\n")
-            name, _, rest = line.strip().replace("\t", " ").partition(" ")
-            self.obey(name, rest.strip())
+        strings = BACKSLASH_STRINGS if self.session.manners.backslashes else STANDARD_STRINGS
+        scanner = re.compile(f"(?P<own>{self.own})|{strings.pattern}", _FLAGS | re.DOTALL)
+        start = place = 0
+        while not self.has_quit and (found := scanner.search(text, place)):
+            place = found.end()
+            if found["own"] and (self.cuts_in or self._masked(text[start : found.start()]).rstrip()[-1:] in ("", ";")):
+                self.send(text[start : found.start()])
+                start = place = text.find("\n", found.start()) + 1 or len(text)
+                name, _, rest = text[found.start() : place].strip().replace("\t", " ").partition(" ")
+                self.obey(name, rest.strip())
         if not self.has_quit:
-            self.send(text)
+            self.send(text[start:])
 
     def without_data(self, text: str) -> str:
         return text
+
+    def saves(self, name: str) -> None:
+        if UNKNOWN in name or name.startswith("|"):
+            self.session.record.suspect(UNNAMED_FILE)
+        else:
+            note_path(self.session.record, self.call.path(name), is_written=True)
 
     def send(self, sql: str, *, one_by_one: bool = True) -> None:
         if UNKNOWN in sql and UNKNOWN in _VALUES.sub("", self._masked(sql)):
@@ -64,6 +79,8 @@ class Input:
     def obey(self, name: str, rest: str) -> None:
         if name.lower().rstrip(";") in (r"\q", ".quit", ".exit", ".q", "quit", "exit"):
             self.has_quit = True
+        elif name in (r"\o", r"\out", ".output", ".once") and rest not in ("", "stdout", "/dev/null"):
+            self.saves(rest.strip("'\""))
         elif not self.harmless.fullmatch(name):
             raise NotFollowedError(f'it gives "{self.call.program}" the command {name[:30]}, which Weave cannot follow')
 
@@ -72,7 +89,8 @@ class Input:
 
 
 class PsqlInput(Input):
-    own = re.compile(r"\\[a-z!;]", _FLAGS)
+    cuts_in = True
+    own = r"\\[a-z!;]"
     harmless = re.compile(
         r"\\(?:[aCfHtTxz]|[dl]\w*\+?|q?echo|warn|timing|pset|o|out|encoding|conninfo|unset|(?:un)?restrict)"
     )
@@ -99,10 +117,15 @@ class PsqlInput(Input):
         super().send(self._filled(sql))
 
     def obey(self, name: str, rest: str) -> None:
-        if name.lower() == r"\copy":
-            if found := re.search(r"\b(FROM|TO)\s+'([^']+)'[^')]*(?:\(.*\))?[^)]*$", rest, _FLAGS):
-                note_path(self.session.record, self.call.path(found[2]), is_written=found[1].upper() == "TO")
-            self.send(f"COPY {rest}")
+        if name.lower() == r"\copy" and (found := _COPY.fullmatch(rest)):
+            is_out, file = found["way"].upper() == "TO", found["file"].strip("';")
+            if is_out and not re.fullmatch(r"p?stdout", file, _FLAGS):
+                self.saves("|" if file.lower() == "program" else file)
+            else:
+                note_path(self.session.record, self.call.path(file), is_written=False)
+            self.send(f"COPY {found['what']} {'TO STDOUT' if is_out else 'FROM STDIN'}")
+        elif name in (r"\g", r"\gx") and rest and not rest.startswith("("):
+            self.saves(rest.strip("'"))
         elif name in (r"\i", r"\include", r"\ir", r"\include_relative"):
             self.include(os.path.join(self.folder if "r" in name else "", self._filled(rest).strip("'")))  # noqa: PTH118
         elif name == r"\set" and rest:
@@ -123,12 +146,12 @@ class PsqlInput(Input):
 
 
 class MySqlInput(Input):
-    own = re.compile(r"(?:\A|(?<=;))\s*(?:source|system|connect|quit|exit)\b|^use\s+\S+[^;\s]$|\\[.!ru]\s", _FLAGS)
+    own = r"\b(?:source|system|connect|quit|exit)\b|^use[ \t]+[^;\s]+$|\\[.!ru] "
     harmless = re.compile(r"(?!)")
 
     def send(self, sql: str, *, one_by_one: bool = True) -> None:
         if re.search(r"\bautocommit\s*=\s*(0|off)", sql, _FLAGS):
-            self.session.is_explicit = True
+            raise NotFollowedError(f'it turns autocommit off in "{self.call.program}", which Weave cannot follow')
         super().send(sql.replace(r"\G", ";"))
 
     def obey(self, name: str, rest: str) -> None:
@@ -141,7 +164,7 @@ class MySqlInput(Input):
 
 
 class SqliteInput(Input):
-    own = re.compile(r"^\.[a-z]", _FLAGS)
+    own = r"^\.[a-z]"
     harmless = re.compile(
         r"\.(?:bail|changes|databases|dump|echo|headers?|indexes|max\w+|mode|nullvalue|once|output|print|schema|separator"
         r"|show|stats|tables|timeout|timer|width)"

@@ -6,11 +6,12 @@ import os
 import re
 import threading
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from weave_airflow.model.keys import DATA_FILE
 from weave_airflow.observe.processes import text_of
-from weave_airflow.observe.record import Now, Record
+from weave_airflow.observe.record import NEITHER, UNNAMED_FILE, Now, Record
 from weave_airflow.observe.shell.script import NotFollowedError, Script
 from weave_airflow.observe.values import UNKNOWN, Call, File
 
@@ -23,7 +24,9 @@ _CLIENTS = ("psql", "mysql", "mariadb", "sqlite3", "duckdb")
 # Each runs the command that follows it.
 _WRAPPER = re.compile(
     r"(?:command|exec|time|nohup|env|nice(?: -n \S+)?|timeout [\d.]+[smhd]?|stdbuf(?: -\w+)+"
-    r"|(?:uv|poetry|pipenv|pdm) run) (?!-)"
+    r"|(?:uvx|(?:uv|uv tool|pipx|poetry|pipenv|pdm) run)"
+    r"(?: (?:--(?:with|from|spec|python|project|group|extra|with-requirements)|-[pw]) \S+"
+    r"| (?!--dir|--env)-\S+)*+) (?!-)"
 )
 _CHANGES_FILES = re.compile(r"bzip2|cp|curl|g(un)?zip|ln|mv|rm|sed|tar|tee|touch|(un)?zip|wget|xz|zstd")
 _HARMLESS = re.compile(
@@ -32,6 +35,10 @@ _HARMLESS = re.compile(
     r"|mkdir|mktemp|mysqldump|nproc|od|paste|pg_dump|pg_isready|printenv|printf|ps|pwd|readlink|realpath|rmdir|seq"
     r"|sha256sum|shopt|sleep|sort|stat|tail|test|tr|trap|true|type|ulimit|umask|uname|uniq|wait|wc|which|whoami|zcat"
 )
+_OUTPUT = {
+    "curl": re.compile(r"\0(?:-[a-zA-Z]*o|--output)\0([^\0]+)"),
+    "wget": re.compile(r"\0(?:-[a-zA-Z]*O\0?|--output-document[=\0])([^\0]+)"),
+}
 _SENDS_OR_RUNS = re.compile(
     r"curl .*(?<=\s)(?:-[a-zA-Z]*[XdTF]|--(?:data|json|form|upload|request))|wget .*--(?:post|method)"
     rf"|find .*-(?:exec|ok)|awk .*(?:system|\|)|trap .*(?:{'|'.join(_CLIENTS)}|dbt)",
@@ -99,6 +106,7 @@ class Following:
                 name != "sed" or any(word.startswith(("-i", "--in")) for word in arguments)
             ):
                 self._written |= dict.fromkeys(map(call.path, arguments))
+            self._note_files(call)
             return self._printed(call)
         elif "/" in call.words[0] and (text := self.read(call.path(call.words[0]))) and _is_for_a_shell(text):
             return Script(self, call, call.words).run(text)
@@ -113,10 +121,35 @@ class Following:
     def write(self, path: str, text: str | None) -> None:
         self._written[path] = text if self.is_certain else None
         if re.search(f"{DATA_FILE}$", path):
-            if self.is_certain and UNKNOWN not in path:
-                self._found.add_file(File(os.path.realpath(path), is_written=True))
-            else:
-                self._found.suspect("it may write a file whose name Weave cannot tell")
+            self._delivers(path)
+
+    def _delivers(self, path: str) -> None:
+        if not self.is_certain or UNKNOWN in path:
+            self._found.suspect(UNNAMED_FILE)
+        elif not path.startswith("/dev/"):
+            self._found.add_file(File(os.path.realpath(path), is_written=True))
+
+    def _note_files(self, call: Call) -> None:
+        """What a command fetches or unpacks is data, whatever it is called."""
+        options, operands = (
+            [w for w in call.words[1:] if w.startswith("-") is is_option] for is_option in (True, False)
+        )
+        if call.program in _OUTPUT:
+            found = [name for name in _OUTPUT[call.program].findall("\0".join(call.words)) if name != "-"]
+            for name in found:
+                self._delivers(call.path(name))
+            if not found and re.search(r"^wget|\0-[a-zA-Z]*O|--remote-name", "\0".join((call.program, *options))):
+                self._found.suspect(UNNAMED_FILE)
+        elif call.program in ("gzip", "gunzip") and not any("c" in option for option in options):
+            is_packing = call.program == "gzip" and not any("d" in option for option in options)
+            for name in operands:
+                self._delivers(call.path(f"{name}.gz" if is_packing else name.removesuffix(".gz")))
+        elif call.program in ("cp", "mv", "tee") and operands:
+            target = Path(call.path(operands[-1]))
+            for path in [target / Path(name).name for name in operands[:-1]] if target.is_dir() else [target]:
+                self.write(str(path), None)
+        elif call.program in ("tar", "zip", "unzip", "pg_dump", "mysqldump"):
+            self._found.suspect(NEITHER)
 
     def _follow(self, call: Call) -> None:
         try:
@@ -164,7 +197,7 @@ class Following:
 
 
 def _unwrapped(call: Call) -> Call:
-    while found := _WRAPPER.match(" ".join((call.program, *call.words[1:6]))):
+    while found := _WRAPPER.match(" ".join((call.program, *call.words[1:30]))):
         words, env = list(call.words[found[0].count(" ") :]), dict(call.env)
         while words and re.match(r"\w+=", words[0]):
             name, _, value = words.pop(0).partition("=")

@@ -64,6 +64,8 @@ class Script:
     def _text(self, text: str, stdin: str | None) -> str | None:
         if len(text) > MOST_CHARACTERS:
             raise NotFollowedError(f"its shell script is over the limit of {MOST_CHARACTERS:,} characters")
+        # The parser loses a lone dash before a here-document.
+        text = re.sub(r"(?<= )-(?= +<<)", "'-'", text)
         root = Parser(_BASH).parse(f"{text}\n".encode(errors="replace")).root_node
         if root.has_error:
             raise NotFollowedError("Weave's shell parser could not read its command")
@@ -125,7 +127,9 @@ class Script:
             self._words.one(node)
         else:
             for child in children:
-                with self._perhaps(True):
+                with self._perhaps(
+                    node.type != "if_statement" or child not in node.children_by_field_name("condition")
+                ):
                     self._node(child, None)
         return None
 
