@@ -146,11 +146,11 @@ class _DuckDb(Driver):
         return default() if callable(default) else default
 
     def stored(self, verb: str, record: Record, relation: Any, *arguments: Any, **named: Any) -> None:
-        """A relation does not tell its connection, only its database."""
+        """A relation does not tell its connection, only its database. Where that has several, it counts as committed."""
         [(path, _)] = relation.limit(0).aggregate(f"({_PATH}), count(*)").fetchall()
         place = Place("duckdb", path or MEMORY)
-        open_ones = (each for each in list(self.sessions.values()) if each.place == place and each.is_explicit)
-        session = next(open_ones, None) or Session(record, place)
+        its = [each for each in list(self.sessions.values()) if each.place == place]
+        session = its[0] if len(its) == 1 else Session(record, place)
         table = next(iter((*arguments, *named.values())))
         session.hear(verb.format(table=table, own=relation.alias), one_by_one=True)
 

@@ -64,8 +64,9 @@ class Script:
     def _text(self, text: str, stdin: str | None) -> str | None:
         if len(text) > MOST_CHARACTERS:
             raise NotFollowedError(f"its shell script is over the limit of {MOST_CHARACTERS:,} characters")
-        # The parser loses a lone dash before a here-document.
+        # The parser loses a lone dash before a here-document, and takes a first line such as \copy for arguments.
         text = re.sub(r"(?<= )-(?= +<<)", "'-'", text)
+        text = re.sub(r"((?<!<)<<(?!<).*[^\\\n]\n+)(?=\\)", r"\1 ", text)
         root = Parser(_BASH).parse(f"{text}\n".encode(errors="replace")).root_node
         if root.has_error:
             raise NotFollowedError("Weave's shell parser could not read its command")
