@@ -146,7 +146,7 @@ class _DuckDb(Driver):
         return default() if callable(default) else default
 
     def stored(self, verb: str, record: Record, relation: Any, *arguments: Any, **named: Any) -> None:
-        """A relation does not tell its connection, only its database. Where that has several, it counts as committed."""
+        """A relation tells only its database. Where that has several connections, it counts as committed."""
         [(path, _)] = relation.limit(0).aggregate(f"({_PATH}), count(*)").fetchall()
         place = Place("duckdb", path or MEMORY)
         its = [each for each in list(self.sessions.values()) if each.place == place]
