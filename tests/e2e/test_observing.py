@@ -64,7 +64,7 @@ def test_a_short_delivery_is_found_however_the_task_wrote_it(observed):
 
 def test_tasks_that_wrote_nothing_are_counted_apart_from_those_that_weave_cannot_see_into(observed):
     airflow, _, report = observed
-    assert report["summary"]["wrote_nothing"] == len({"rolled_back", "only_airflow", "read"})
+    assert report["summary"]["wrote_nothing"] == len({"rolled_back", "only_airflow", "read", "idle"})
     assert "It watched them run and write no table." in command(airflow, "weave", "report").stdout
     assert found(report, task_id="rolled_back", answer="unchecked") == []
     assert "which Weave cannot see into" in said(report, "opaque")

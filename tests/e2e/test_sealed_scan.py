@@ -66,7 +66,10 @@ def all_that_a_viewer_sees(airflow, run_id):
     seen = [json.dumps(val.get(path)), *objects(airflow, "weave")]
     for entry in val.get(f"{path}/~/xcomEntries", limit=100)["xcom_entries"]:
         own = f"{path}/{entry['task_id']}/xcomEntries/{entry['key']}"
-        seen.append(json.dumps(val.get(own, map_index=entry["map_index"])))
+        # A task that is still running may have deleted it meanwhile.
+        answer = val.http.get(own, params={"map_index": entry["map_index"]})
+        assert answer.status_code in (200, 404)
+        seen.append(answer.text)
     seen += [log.read_text() for log in (airflow.home / "logs" / "dag_id=weave").rglob("*.log")]
     return "".join(seen)
 

@@ -246,6 +246,10 @@ BEGIN
     RETURN n;
 EXCEPTION WHEN others THEN RETURN etl.load(since);
 END $body$;
+CREATE TABLE audit (id int);
+CREATE FUNCTION audited() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN INSERT INTO audit VALUES (NEW.id); RETURN NEW; END';
+CREATE TRIGGER audited AFTER INSERT ON sales FOR EACH ROW EXECUTE FUNCTION audited();
 CREATE PROCEDURE add_up() LANGUAGE plpgsql AS $$ BEGIN INSERT INTO totals SELECT sum(amt) FROM sales; END $$
 """
 
@@ -255,7 +259,7 @@ def test_what_postgresqls_routines_write_is_read_from_the_catalogue(pg_sales, wa
     with watch() as seen:
         pg_sales.run("SELECT etl.load('2026-01-01'), age(now())", "CALL add_up()", "REFRESH MATERIALIZED VIEW latest")
         pg_sales.run("BEGIN", "SELECT etl.undo()", "ROLLBACK")
-    assert (seen.writes, seen.missed) == ({"sales", "log", "totals", "latest"}, None)
+    assert (seen.writes, seen.missed) == ({"sales", "log", "totals", "latest", "audit"}, None)
     assert seen.sources >= {("sales", "feed"), ("totals", "sales"), ("latest", "sales")}
 
 

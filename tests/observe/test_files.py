@@ -132,6 +132,7 @@ def test_a_task_that_only_fetches_is_seen_whole_and_one_that_sends_or_forks_is_n
         child = get_context("spawn").Process(target=int)
         acts = (
             lambda: (requests.get(url), httpx.get(url)),
+            lambda: (requests.put(f"{url}/b/a.csv?part=1"), FRAME.to_csv("memory://b/a.csv")),
             lambda: requests.post(url),
             lambda: httpx.put(url),
             lambda: socket.create_connection(server.server_address).close(),
@@ -143,7 +144,7 @@ def test_a_task_that_only_fetches_is_seen_whole_and_one_that_sends_or_forks_is_n
             doubts.append(seen.doubt)
         server.shutdown()
     service = "it talks to a service that Weave cannot see into"
-    assert doubts == [None, service, service, service, "it forks a process, which Weave cannot see into"]
+    assert doubts == [None, None, service, service, service, "it forks a process, which Weave cannot see into"]
 
 
 def test_a_file_of_another_kind_is_not_nothing_and_open_is_as_it_was(watch, tmp_path):

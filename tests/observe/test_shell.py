@@ -216,7 +216,8 @@ def test_what_a_command_fetches_or_unpacks_is_data_and_a_runner_is_looked_throug
     (tmp_path / "uvx").write_text('#!/bin/sh\nshift 4; exec "$@"')
     (tmp_path / "uvx").chmod(0o755)
     psql = f"{program('psql')} postgres://postgres@127.0.0.1:{pg.connection['port']}/{pg.connection['schema']}"
-    script = f"""{program("curl")} -sSo fetched file://{tmp_path}/source; gzip -c source > views.gz; gunzip -k views.gz
+    script = f"""{program("curl")} -sSo fetched file://{tmp_path}/source; gzip -c source > views.gz
+        gunzip -k --force views.gz
         mkdir out; cp fetched copy.json
         ./uvx --with a --from 'b==1.*' {psql} -o out/report -c 'CREATE TABLE t AS SELECT 1'"""
     with watch() as seen:

@@ -57,6 +57,8 @@ class CatalogueQueries:
     # Given {schema}, which may be empty, and {name}: the PL/pgSQL or SQL of each routine or materialized view that is
     # so called. It is empty for one that uses no table, and "?" for one in another language.
     routines: str | None = None
+    # The same for the functions of a table's triggers.
+    triggers: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

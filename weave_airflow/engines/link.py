@@ -61,16 +61,14 @@ class Link:
             raise UnverifiedError(Unverified(f'the catalogue of "{self.conn_id}" could not be read'))
         return rows
 
-    def routines(self, name: Name) -> list[str] | None:
-        """Gives the body of each that has the name. None if there is none, or one cannot be read."""
-        query = self.engine and self.engine.describe and self.engine.describe.routines
+    def bodies(self, query: str | None, name: Name) -> list[str] | None:
+        """Runs the engine's query for routines or for triggers. None if that fails, or a body cannot be read."""
         if query and re.fullmatch(r"[\w$]*", name.schema + name.name):
             with suppress(UnverifiedError):
-                bodies = [
-                    body
-                    for (body,) in self._catalogue_rows(query.format(schema=f"'{name.schema}'", name=f"'{name.name}'"))
-                ]
-                return bodies if bodies and "?" not in bodies else None
+                rows = self._catalogue_rows(
+                    query.format(schema=f"'{name.schema.lower()}'", name=f"'{name.name.lower()}'")
+                )
+                return None if ["?"] in rows else [body for (body,) in rows]
         return None
 
     def columns_of(self, table: Table) -> tuple[Column, ...] | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 
 from weave_airflow.observe import watching
-from weave_airflow.observe.record import Record
+from weave_airflow.observe.record import Now, Record
 from weave_airflow.observe.values import Call
 
 
@@ -31,6 +32,10 @@ def watch(pipe: str) -> None:
 
 def _send(pipe: str) -> None:
     with suppress(Exception):
+        # The script leaves its result or its error in files that its arguments name.
+        opened = Now.record.opened if Now.record else {}
+        for name in sys.argv[1:]:
+            opened.pop(os.path.realpath(name), None)
         if record := watching.stop():
             # This fails, and does not wait, if the task's process has gone.
             descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)

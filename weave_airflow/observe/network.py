@@ -6,9 +6,10 @@ import socket
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 from weave_airflow.observe.patching import after_calls, around
-from weave_airflow.observe.record import Now, Record
+from weave_airflow.observe.record import MOST_FILES, Now, Record
 
 ANOTHER_SERVICE = "it talks to a service that Weave cannot see into"
 # Libraries whose traffic does not pass through Python's sockets, each with what starts it.
@@ -23,7 +24,9 @@ UNWATCHED = {
     "pyodbc": "connect",
 }
 _reached: set[int] = set()
-_only_asked: set[int] = set()
+# The ports that were spoken HTTP to, and the last part of each path to which something was sent.
+_explained: set[int] = set()
+_sent_to: set[str] = set()
 
 
 def _connecting(record: Record, sock: socket.socket, address: Any) -> None:
@@ -31,25 +34,27 @@ def _connecting(record: Record, sock: socket.socket, address: Any) -> None:
         _reached.add(address[1])
 
 
-def _requesting(record: Record, connection: Any, method: str, *rest: Any, **named: Any) -> None:
-    if method in ("GET", "HEAD"):
-        _only_asked.add(connection.port)
-    else:
-        record.suspect(ANOTHER_SERVICE)
+def _request(port: int, method: str, target: str) -> None:
+    _explained.add(port)
+    if method not in ("GET", "HEAD") and len(_sent_to) <= MOST_FILES:
+        _sent_to.add(unquote(target.partition("?")[0]).rpartition("/")[2])
+
+
+def _requesting(record: Record, connection: Any, method: str, url: str, *rest: Any, **named: Any) -> None:
+    _request(connection.port, method, url)
 
 
 def _httpx_requesting(record: Record, transport: Any, request: Any) -> None:
-    if request.method in ("GET", "HEAD"):
-        _only_asked.add(request.url.port or (443 if request.url.scheme == "https" else 80))
-    else:
-        record.suspect(ANOTHER_SERVICE)
+    _request(request.url.port or (443 if request.url.scheme == "https" else 80), request.method, request.url.path)
 
 
 def _account(record: Record) -> None:
-    if _reached - _only_asked - record.ports:
+    """A request that ends in the name of a file which the task is known to have written is that file's upload."""
+    uploaded = {file.uri.rpartition("/")[2] for file in record.files if file.is_written and "://" in file.uri}
+    if _reached - _explained - record.ports or _sent_to - uploaded:
         record.suspect(ANOTHER_SERVICE)
-    _reached.clear()
-    _only_asked.clear()
+    for each in (_reached, _explained, _sent_to):
+        each.clear()
 
 
 def watch_sockets(module: Any) -> None:

@@ -29,7 +29,7 @@ def start(context: Mapping[str, Any], on_trouble: Callable[[Record], None]) -> N
     Now.on_trouble, Driver.is_left_alone = on_trouble, _is_airflows
     record = watching.start(_child.follow if _child else _follow)
     if running.has_resumed(context):
-        record.miss("it was deferred, and Weave saw only what it did on resuming")
+        record.suspect("it was deferred, and Weave saw only what it did on resuming")
 
 
 def stop() -> Record | None:

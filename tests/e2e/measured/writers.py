@@ -122,7 +122,7 @@ with DAG("awkward"):
     def vanished():
         PostgresHook("wh").run("CREATE TABLE vanished AS SELECT 1.5 AS amt")
         with PostgresHook("wh").get_conn() as connection:
-            connection.execute("DROP TABLE vanished")
+            connection.pgconn.exec_(b"DROP TABLE vanished")  # beneath what Weave hears
 
     @task
     def through_a_view():

@@ -121,6 +121,11 @@ with DAG("declared"):
 
         sqlite3.connect(path).execute("CREATE TABLE by_virtualenv AS SELECT 1")
 
+    @task.external_python(python=BARE_PYTHON, expect_airflow=False)
+    def idle():
+        return 1
+
+    idle()
     in_a_new_virtualenv(f"{HOME}/child.db")
 
 with DAG("remote"):

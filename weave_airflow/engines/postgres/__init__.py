@@ -15,13 +15,20 @@ _BENEATH = """SELECT an.nspname, a.relname, bn.nspname, b.relname FROM (
     JOIN pg_class b ON b.oid = below JOIN pg_namespace bn ON bn.oid = b.relnamespace
     WHERE above != below AND a.relkind IN ('v', 'p', 'r', 'f') AND b.relkind != 'S'"""
 
-_ROUTINES = """SELECT CASE
+_BODIES = """SELECT CASE
         WHEN lanname IN ('c', 'internal') AND proname !~ '^dblink' OR nspname = 'pg_catalog' THEN ''
         WHEN lanname IN ('sql', 'plpgsql') AND prosrc != '' THEN prosrc WHEN provolatile != 'v' THEN '' ELSE '?' END
-    FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
-    WHERE lower(proname) = {name} AND {schema} IN ('', lower(nspname))
-    UNION ALL
-    SELECT definition FROM pg_matviews WHERE lower(matviewname) = {name} AND {schema} IN ('', lower(schemaname))"""
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang"""
+_ROUTINES = (
+    _BODIES + " WHERE lower(proname) = {name} AND {schema} IN ('', lower(nspname)) UNION ALL "
+    "SELECT definition FROM pg_matviews WHERE lower(matviewname) = {name} AND {schema} IN ('', lower(schemaname))"
+)
+_TRIGGERS = (
+    _BODIES + " WHERE p.oid IN (SELECT tgfoid FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid "
+    "WHERE NOT tgisinternal AND tgenabled != 'D' AND lower(relname) = {name} "
+    "AND ({schema} = '' AND has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE') "
+    "OR lower(relnamespace::regnamespace::text) = {schema}))"
+)
 
 
 class _Postgres(Engine):
@@ -48,7 +55,9 @@ ENGINE = _Postgres(
     asset_parts=3,
     needs=("psycopg", "airflow.providers.postgres"),
     compile=f"{__name__}.compiler:PostgresCompiler",
-    describe=CatalogueQueries(schemas="SELECT nspname FROM pg_namespace", beneath=_BENEATH, routines=_ROUTINES),
+    describe=CatalogueQueries(
+        schemas="SELECT nspname FROM pg_namespace", beneath=_BENEATH, routines=_ROUTINES, triggers=_TRIGGERS
+    ),
     measure=f"{__name__}.profiler:open_profiler",
     write=f"{__name__}.writer:PostgresWriter",
     may_bill=False,

@@ -32,6 +32,8 @@ def statements_of(results: Sequence[Json], manifest: Json) -> Iterator[str]:
             yield form.format(node["relation_name"], query)
         elif node.get("resource_type") == "test" and result["status"] != "skipped" and parents:
             yield query
+            if node.get("relation_name"):  # where it stores its failures, which is not measured
+                yield f"CREATE TABLE {node['relation_name']} (n int)"
 
 
 def writes_more(results: Sequence[Json], manifest: Json) -> bool:

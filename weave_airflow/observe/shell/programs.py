@@ -140,8 +140,10 @@ class Following:
                 self._delivers(call.path(name))
             if not found and re.search(r"^wget|\0-[a-zA-Z]*O|--remote-name", "\0".join((call.program, *options))):
                 self._found.suspect(UNNAMED_FILE)
-        elif call.program in ("gzip", "gunzip") and not any("c" in option for option in options):
-            is_packing = call.program == "gzip" and not any("d" in option for option in options)
+        elif call.program in ("gzip", "gunzip") and not any(
+            re.match(r"-\w*c|--(to-)?stdout", each) for each in options
+        ):
+            is_packing = call.program == "gzip" and not any(re.match(r"-\w*d|--de", each) for each in options)
             for name in operands:
                 self._delivers(call.path(f"{name}.gz" if is_packing else name.removesuffix(".gz")))
         elif call.program in ("cp", "mv", "tee") and operands:
