@@ -81,6 +81,13 @@ class Settings(BaseModel):
         description="The same for tables that not every Airflow user may see whole. What was measured of them earlier "
         "is deleted too.",
     )
+    batch_columns: Annotated[dict[str, str], BeforeValidator(json.loads)] = Field(
+        {},
+        description='JSON that names the column of a table\'s [batches](measuring.md#batches): `{"sales": "day"}`.',
+    )
+    unique_keys: Annotated[dict[str, tuple[str, ...]], BeforeValidator(json.loads)] = Field(
+        {}, description='JSON that names columns which are unique together: `{"sales": ["order_id", "line"]}`.'
+    )
     operators: Annotated[dict[str, OperatorMap], BeforeValidator(json.loads)] = Field(
         {}, description="JSON that [describes in-house operators](sql.md#in-house-operators)."
     )

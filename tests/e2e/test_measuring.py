@@ -73,9 +73,11 @@ def test_nothing_of_a_restricted_table_is_in_xcom_or_the_store(measured):
     assert sum("restricted by row access" in reason for reason in reasons) == 2
 
 
-def test_xcom_and_the_task_state_store_are_left_empty_and_old_sketches_are_dropped(measured):
+def test_only_the_last_memories_are_left_in_xcom_and_old_sketches_are_dropped(measured):
     airflow, _, _ = measured
-    assert query(airflow, "SELECT key FROM xcom WHERE key LIKE 'weave%' UNION SELECT key FROM task_state_store") == []
+    left = "SELECT key FROM xcom WHERE key LIKE 'weave%' UNION SELECT key FROM task_state_store"
+    assert query(airflow, left) == [("weave_memory",)]
+    assert query(airflow, "SELECT count(*) FROM xcom WHERE (task_id, key) = ('plain', 'weave_memory')") == [(3,)]
     assert query(airflow, "SELECT count(*), count(sketches) FROM weave_measurement WHERE task_id = 'plain'") == [(5, 4)]
 
 

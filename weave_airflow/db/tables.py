@@ -5,7 +5,7 @@ from sqlalchemy.dialects import mysql
 
 from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
 # On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
@@ -104,7 +104,7 @@ run_end = Table(
     Column("ended_at", UtcDateTime, nullable=False, index=True),
 )
 
-# The three texts are JSON of the values in model/measurement.py, so those may only gain fields that have defaults.
+# The four texts are JSON of the values in model/measurement.py, so those may only gain fields that have defaults.
 measurement = Table(
     "weave_measurement",
     metadata,
@@ -117,6 +117,7 @@ measurement = Table(
     Column("counts", LongText, nullable=False),
     Column("sketches", LongText),
     Column("observed", LongText),
+    Column("batches", LongText),
 )
 
 table_use = Table(

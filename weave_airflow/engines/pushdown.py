@@ -6,7 +6,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
@@ -33,6 +33,7 @@ from weave_airflow.model.measurement import (
 )
 from weave_airflow.model.shift import SAMPLE_ROWS
 from weave_airflow.model.tables import Table
+from weave_airflow.sql.dialect import GENERIC, Dialect
 
 # Reading a row costs about as much as counting this many of its columns.
 _CELLS_A_ROW = 10
@@ -56,6 +57,8 @@ class Field:
     decimal: bool | str
     # Where the engine has a faster way than count(column).
     filled: str = ""
+    # It leads an index, or partitions the table.
+    is_indexed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +69,25 @@ class TableSchema:
     sql: str
     fields: tuple[Field, ...]
     estimated_rows: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """A table that can be asked anything, in its engine's SQL."""
+
+    schema: TableSchema
+    dialect: Dialect
+    # On some engines every value is text, and NULL is "".
+    ask: Callable[[str], Sequence[Sequence[Any]]]
+    # Finds another table of its database.
+    schema_of: Callable[[Table], TableSchema | None] = lambda table: None
+
+
+@runtime_checkable
+class Openable(Protocol):
+    """A profiler whose tables' batches can be measured."""
+
+    def opened(self, table: Table, budget: Budget) -> AbstractContextManager[Opened]: ...
 
 
 class TableReader(Protocol):
@@ -104,8 +126,17 @@ class PushdownProfiler:
     `connect` gives None for a database file that does not exist.
     """
 
-    def __init__(self, connect: Callable[[], TableReader | None]) -> None:
-        self.connect = connect
+    def __init__(self, connect: Callable[[], TableReader | None], dialect: Dialect = GENERIC) -> None:
+        self.connect, self._dialect = connect, dialect
+
+    @contextmanager
+    def opened(self, table: Table, budget: Budget) -> Iterator[Opened]:
+        with self._reader(budget) as reader:
+            if reader is None or (described := reader.schema_of(table, budget)) is None:
+                raise UnmeasuredError(MISSING)
+            yield Opened(
+                described, self._dialect, partial(reader.rows, budget=budget), partial(reader.schema_of, budget=budget)
+            )
 
     def before(self, table: Table, budget: Budget) -> Before:
         with self._reader(budget) as reader:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 from weave_airflow.engines.profiling import Before, Budget, Profile, UnmeasuredError, reasons_only
+from weave_airflow.engines.pushdown import Opened
 from weave_airflow.model.tables import Table
 
 if TYPE_CHECKING:
@@ -84,6 +86,15 @@ class VersionedProfiler(ABC):
     def before(self, table: Table, budget: Budget) -> Before:
         with reasons_only():
             return Before(version_id=budget.run(lambda: self.version_id(budget)))
+
+    @contextmanager
+    def opened(self, table: Table, budget: Budget) -> Iterator[Opened]:
+        from weave_airflow.engines.duckdb.in_memory import opened_in_memory
+
+        if (history := budget.run(self.history)) is None:
+            raise UnmeasuredError("does not exist")
+        with opened_in_memory(budget.run(history.latest), budget) as opened:
+            yield opened
 
     def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
         with reasons_only():

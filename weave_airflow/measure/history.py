@@ -18,12 +18,13 @@ from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import measurement
 from weave_airflow.measure import store
 from weave_airflow.model.dbt import DbtResults
-from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
+from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY, MEMORY_XCOM_KEY
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import TaskTables, is_named
 from weave_airflow.settings import settings
 
 _BATCH = 500
+_MEMORIES = 3
 _INSTANCE = ("dag_id", "run_id", "task_id", "map_index")
 
 
@@ -32,12 +33,33 @@ def take_in(session: Session, dag_ids: Collection[str]) -> None:
     waiting = xcom.left_by_ended_tasks(MEASUREMENT_XCOM_KEY, dag_ids)
     while session.execute(waiting.limit(1)).first():
         take_turn(session)
-        if rows := session.execute(waiting.limit(_BATCH)).all():
-            reader = TypeAdapter(Measurement)
-            store.save(session, [_taken(row, reader) for row in rows])
+        rows, reader = session.execute(waiting.limit(_BATCH)).all(), TypeAdapter(Measurement)
+        if taken := [_taken(row, reader) for row in rows]:
+            store.save(session, taken)
             xcom.remove(session, rows)
+        outlived = _outlived_memories(session, taken)
+        xcom.remove(session, outlived)
         session.commit()
-        xcom.purge(rows)
+        xcom.purge([*rows, *outlived])
+
+
+def _outlived_memories(session: Session, taken: Sequence[store.Taken]) -> list[Any]:
+    """Keeps each task's last few, so that one that is cleared finds the one before.
+
+    Airflow gives a task the memory with the latest logical date, and puts runs without one first or last. So those of
+    the other kind than the newest must go. So must all that may hold a table which has become restricted.
+    """
+    restricted = {(each.dag_id, each.task_id) for each in taken if any(t.restricted for t in each.measurement.tables)}
+    by_task: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for row in session.execute(xcom.newest_first(MEMORY_XCOM_KEY, {row.dag_id for row in taken})):
+        by_task[row.dag_id, row.task_id].append(row)
+    return [
+        row
+        for task, rows in by_task.items()
+        for place, row in enumerate(rows)
+        if place >= (1 if task in restricted else _MEMORIES)
+        or (row.logical_date is None) is not (rows[0].logical_date is None)
+    ]
 
 
 def _taken(row: Any, reader: TypeAdapter[Measurement]) -> store.Taken:
@@ -56,7 +78,7 @@ def read_measurements(
     """Gives them by DAG and run, then by task."""
     row, instances = measurement.c, ended()
     query = (
-        select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches)
+        select(row.dag_id, row.run_id, row.task_id, row.task_instance_id, row.counts, row.sketches, row.batches)
         .add_columns(cast(instances.c.id, String))
         .join(runs, and_(row.dag_id == runs.c.dag_id, row.run_id == runs.c.run_id))
         .join(instances, _of(instances))
@@ -65,11 +87,11 @@ def read_measurements(
     )
     found: dict[tuple[str, str], dict[str, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
     restricted = settings().restricted_tables
-    for dag_id, run_id, task_id, measured_by, counts, sketches, its_id in session.execute(query):
+    for dag_id, run_id, task_id, measured_by, counts, sketches, batches, its_id in session.execute(query):
         # Clearing a task gives it a new id, and what the old one measured no longer counts.
         # Only some databases keep an id's dashes.
         if measured_by.replace("-", "") == its_id.replace("-", ""):
-            found[dag_id, run_id][task_id].append(_withholding(store.read(counts, sketches), restricted))
+            found[dag_id, run_id][task_id].append(_withholding(store.read(counts, sketches, batches), restricted))
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
 
 

@@ -1,6 +1,6 @@
 """The hooks that the policy puts around each task, so that it measures the tables it writes.
 
-They run in every task, so they import nothing heavy until there is something to measure, and they never raise.
+They run in every task, so they import nothing heavy until there is something to measure, and only the gate raises.
 What runs the task's own methods uses no private name of Airflow's, so that a new version cannot fail a task here.
 """
 
@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 
 from weave_airflow.airflow_io.sdk import MappedOperator
-from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
+from weave_airflow.model.keys import DIGEST_DAG_ID, GATE_TAG, SCAN_DAG_ID
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, Context
@@ -80,10 +80,26 @@ def _own(name: str, context: Context) -> Any:
 
 def _watch(step: str, context: Context) -> None:
     started = time.monotonic()
+    if step == "before":
+        _keep_gate(context)
     with _harmlessly():
         from weave_airflow.measure import task_watch
 
         getattr(task_watch, step)(context, started)
+
+
+def _keep_gate(context: Context) -> None:
+    """The one thing here that fails a task, where its DAG asks for that. An error of Weave's leaves it open."""
+    reason = None
+    with _harmlessly():
+        if GATE_TAG in context["dag"].tags:
+            from weave_airflow.measure.gate import why_closed
+
+            reason = why_closed(context)
+    if reason:
+        from airflow.sdk.exceptions import AirflowFailException
+
+        raise AirflowFailException(reason)
 
 
 @contextmanager

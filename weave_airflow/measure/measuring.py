@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pydantic import TypeAdapter
@@ -19,9 +20,13 @@ from weave_airflow.engines.profiling import Before, Budget, Profiler, Unmeasured
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.lineage.analyser import writes_of
 from weave_airflow.lineage.observed import Observed
+from weave_airflow.measure import gate
+from weave_airflow.measure.batch.memory import Memory
+from weave_airflow.measure.run import RunOfTask
+from weave_airflow.measure.table import Measured, TableMeasuring
 from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.definition import SqlText, TaskDefinition, Use
-from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY
+from weave_airflow.model.keys import GATE_TAG, MEASUREMENT_XCOM_KEY
 from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
 from weave_airflow.model.tables import KnownBy, Table, TaskTables, Write, is_named
 from weave_airflow.observe.record import Record
@@ -45,6 +50,8 @@ class _Before:
     seconds: float = 0.0
     # By id.
     tables: dict[str, Before] = field(default_factory=dict)
+    # Of the tables that the task has no memory of.
+    first_sights: dict[str, Memory] = field(default_factory=dict)
 
 
 class Measuring:
@@ -52,6 +59,8 @@ class Measuring:
         self._ti, self._memory = context["ti"], TaskMemory(context)
         self._started = started
         self._config = settings()
+        self._context, self._run = context, RunOfTask(context, self._config)
+        self._sql: list[str] = []
         self._may_parse = self._config.measure_seconds * _CHARACTERS_A_SECOND
         self._warehouses = Warehouses(self._config.connections, fallback=UNKNOWN)
 
@@ -70,7 +79,9 @@ class Measuring:
             writes = self._writes(definition)[0][:MOST_TABLES]
         for write in (*writes, *outlets):
             with suppress(UnmeasuredError), reasons_only():
-                found.tables[write.table.id] = self._profiler(write, budget).before(write.table, budget)
+                whole, first_sight = self._table(write, budget, found).before()
+                found.tables.update({write.table.id: whole} if whole else {})
+                found.first_sights.update({write.table.id: first_sight} if first_sight else {})
         self._hold(replace(found, seconds=self._spent()))
 
     def after(self, definition: TaskDefinition, outlets: Sequence[Write], record: Record | None, began: float) -> None:
@@ -99,7 +110,8 @@ class Measuring:
             incomplete = f'Weave did not see how it writes its outlet "{unseen[0].label}". {how}'
         if len(writes) > MOST_TABLES:
             writes, incomplete = writes[:MOST_TABLES], f"it writes more than {MOST_TABLES} tables"
-        states = tuple(self._state_of(write, found, budget) for write in writes)
+        self._sql += [text for held in list(record.statements.values()) for text in held.values()] if record else []
+        states = self._states(writes, found, budget)
         if held:
             self._memory.forget()
         dbt = self._dbt_results(record) if record else None
@@ -148,7 +160,8 @@ class Measuring:
         found: dict[Table, Write] = {}
         every = TaskTables(incomplete_reason=definition.incomplete_reason if definition.scripts else None)
         for script in definition.scripts:
-            self._may_parse -= sum(len(step.text) for step in script.steps if isinstance(step, SqlText))
+            self._sql += (texts := [step.text for step in script.steps if isinstance(step, SqlText)])
+            self._may_parse -= sum(map(len, texts))
             if self._may_parse < 0:
                 every = every.together_with(TaskTables(incomplete_reason=_TOO_LONG))
                 break
@@ -167,17 +180,37 @@ class Measuring:
         budget.left()
         return open_profiler(write, self._config.connections, self._warehouses.direct.get(write.conn_id or ""))
 
-    def _state_of(self, write: Write, found: _Before, budget: Budget) -> TableState:
+    def _table(self, write: Write, budget: Budget, found: _Before) -> TableMeasuring:
+        table, run = write.table, self._run
+        delivery = run.no_batches or partial(run.delivery, write, self._sql)
+        memory = run.memories.get(table.id) or found.first_sights.get(table.id)
+        return TableMeasuring(
+            table, self._profiler(write, budget), budget, delivery, memory, write.kind is not Use.APPENDS
+        )
+
+    def _states(self, writes: Sequence[Write], found: _Before, budget: Budget) -> tuple[TableState, ...]:
+        is_gated = GATE_TAG in self._context["dag"].tags
+        measured = [self._measured(write, found, budget, is_gated) for write in writes]
+        # A table that this run left alone is still remembered.
+        written = {each.state.id for each in measured}
+        kept = {each.state.id: each.memory for each in measured if each.memory}
+        others = [(key, memory) for key, memory in self._run.memories.items() if key not in written]
+        self._run.remember(kept | dict(others[: MOST_TABLES - len(kept)]))
+        if is_gated and (problems := [problem.text for each in measured for problem in each.problems]):
+            gate.close(self._context, problems)
+        return tuple(each.state for each in measured)
+
+    def _measured(self, write: Write, found: _Before, budget: Budget, is_gated: bool) -> Measured:
         table = write.table
         # Dated before counting: of two mapped instances, the one that starts to count later sees the other's rows.
         state = TableState(table.id, table.label, datetime.now(UTC), started_at=found.started_at)
         try:
             with reasons_only():
-                profile = self._profiler(write, budget).after(table, found.tables.get(table.id), budget)
+                return self._table(write, budget, found).after(state, found.tables.get(table.id), keeps_wholes=is_gated)
         except UnmeasuredError as error:
-            reason = RESTRICTED if error.restricted else str(error)
-            return replace(state, incomplete_reason=reason, restricted=error.restricted)
-        return replace(state, counts=profile.counts, after=profile.after, before=profile.before)
+            if error.restricted:
+                return Measured(replace(state, incomplete_reason=RESTRICTED, restricted=True))
+            return Measured(replace(state, incomplete_reason=str(error)), self._run.memories.get(table.id))
 
     def _held(self) -> _Before | None:
         text = self._memory.get()

@@ -13,11 +13,14 @@ from sqlalchemy import bindparam, delete, func, insert, null, select, tuple_, up
 from sqlalchemy.orm import Session
 
 from weave_airflow.db.tables import measurement
+from weave_airflow.model.batch import Batches
 from weave_airflow.model.measurement import Measurement, Spread
 from weave_airflow.model.tables import TaskTables
 
 # Sketches are most of a measurement's size, and only the last versions that held rows are ever compared.
 _RUNS_WITH_SKETCHES = 4
+# Each run's batches hold the earlier ones too.
+_RUNS_WITH_BATCHES = 2
 Sketches = dict[str, tuple[Spread | None, Spread | None]]
 
 
@@ -47,17 +50,19 @@ def save(session: Session, taken: Sequence[Taken]) -> None:
     dag_ids = {each.dag_id for each in taken}
     _keep_latest(session, dag_ids, "sketches", _RUNS_WITH_SKETCHES)
     _keep_latest(session, dag_ids, "observed", 1)
+    _keep_latest(session, dag_ids, "batches", _RUNS_WITH_BATCHES)
 
 
-def read(counts: str, sketched: str | None) -> Measurement:
+def read(counts: str, sketched: str | None, batched: str | None = None) -> Measurement:
     counted: Measurement = _json(Measurement).validate_json(counts)
-    if not sketched:
+    if not sketched and not batched:
         return counted
-    sketches: Sketches = _json(Sketches).validate_json(sketched)
+    sketches: Sketches = _json(Sketches).validate_json(sketched or "{}")
+    batches: dict[str, Batches] = _json(dict[str, Batches]).validate_json(batched or "{}")
     tables = (
         replace(t, before=sketches[t.id][0], after=sketches[t.id][1]) if t.id in sketches else t for t in counted.tables
     )
-    return replace(counted, tables=tuple(tables))
+    return replace(counted, tables=tuple(replace(t, batches=batches.get(t.id)) for t in tables))
 
 
 def read_observed(text: str) -> TaskTables:
@@ -69,6 +74,8 @@ def _row(taken: Taken) -> dict[str, Any]:
     whole = taken.measurement
     sketches = {table.id: (table.before, table.after) for table in whole.tables if table.after and table.after.sketches}
     tables = tuple(replace(table, before=None, after=None) if table.id in sketches else table for table in whole.tables)
+    batches = {table.id: table.batches for table in tables if table.batches}
+    tables = tuple(replace(table, batches=None) for table in tables)
     return {
         "task_instance_id": taken.task_instance_id,
         "dag_id": taken.dag_id,
@@ -78,6 +85,7 @@ def _row(taken: Taken) -> dict[str, Any]:
         "taken_at": taken.taken_at,
         "counts": _json(Measurement).dump_json(replace(whole, tables=tables, observed=None)).decode(),
         "sketches": _json(Sketches).dump_json(sketches).decode() if sketches else None,
+        "batches": _json(dict[str, Batches]).dump_json(batches, exclude_defaults=True).decode() if batches else None,
         "observed": _json(TaskTables).dump_json(whole.observed).decode() if whole.observed else None,
     }
 
@@ -98,11 +106,13 @@ def _forget_restricted(session: Session, taken: Sequence[Taken]) -> None:
     """A table that has become restricted takes with it what was measured before."""
     for table_id in {table.id for each in taken for table in each.measurement.tables if table.restricted}:
         for row in session.execute(select(measurement).where(measurement.c.counts.contains(table_id))).all():
-            old = read(row.counts, row.sketches)
+            old = read(row.counts, row.sketches, row.batches)
             if any(table.id == table_id and table.counts for table in old.tables):
                 kept = replace(old, tables=tuple(table for table in old.tables if table.id != table_id))
                 new = _row(
                     Taken(row.task_instance_id, row.dag_id, row.run_id, row.task_id, row.map_index, row.taken_at, kept)
                 )
                 its = measurement.c.task_instance_id == row.task_instance_id
-                session.execute(update(measurement).where(its).values(counts=new["counts"], sketches=new["sketches"]))
+                session.execute(
+                    update(measurement).where(its).values({key: new[key] for key in ("counts", "sketches", "batches")})
+                )

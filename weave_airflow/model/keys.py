@@ -6,9 +6,12 @@ import hashlib
 
 SCAN_DAG_ID = "weave"
 DIGEST_DAG_ID = "weave_digest"
+GATE_TAG = "weave:gate"
 FINDINGS_XCOM_KEY = "weave_findings"
 INDEX_XCOM_KEY = "weave_index"
 MEASUREMENT_XCOM_KEY = "weave_measurement"
+MEMORY_XCOM_KEY = "weave_memory"
+GATE_XCOM_KEY = "weave_gate"
 OUTCOME_XCOM_KEY = "weave_outcome"
 HANDSHAKE_XCOM_PREFIX = "weave.handshake."
 # How the name of a file that holds a table ends.

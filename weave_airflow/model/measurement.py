@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from weave_airflow.model.batch import Batches
 from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.tables import TaskTables
 from weave_airflow.model.verdict import IncompleteReason
@@ -58,6 +59,8 @@ class Counts:
     size: int | None = None
     # Nothing else was read, so the rows and columns say nothing.
     only_size: bool = False
+    # The table is large and its batch was measured. Its rows were counted up to a limit, and its NULLs not at all.
+    only_rows: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,9 @@ class TableState:
     # Why there are no counts, to follow the table's name: "was locked".
     incomplete_reason: IncompleteReason = None
     restricted: bool = False
+    batches: Batches | None = None
+    # Why there are none, to follow the table's name.
+    no_batches: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from tests.checks.cases import Case
 from tests.support.exact import exact_sketch, finite
 from tests.support.values import NOW, dag_with, run
 from weave_airflow.checks.data import DATA
+from weave_airflow.model.batch import Batch, Batches, Cut
 from weave_airflow.model.dbt import DbtResults, Trouble
 from weave_airflow.model.measurement import NO_SKETCHES, ColumnCount, Counts, Measurement, Spread, TableState
 from weave_airflow.model.snapshot import Ending, Task
@@ -148,3 +149,39 @@ DBT = [
     ),
 ]
 CASES += [Case(rule, after_dbt(*results), expected, lambda finding: finding.text) for rule, results, expected in DBT]
+
+
+def delivered(*changes, is_stalled=False, known=10):
+    """Each is what sets a day's batch apart, newest first."""
+    usual = {"rows": 1000, "empty": {"shop": 0}, "repeats": {"id": 0}, "orphans": {"shop = shops.id": 0}}
+    usual["categories"] = {"region": {"north": 600, "south": 400}}
+    every = (usual | {"fingerprint": age} | dict(*changes[age : age + 1]) for age in range(known + 1))
+    series = tuple(Batch(f"day {age}", NOW - timedelta(days=age), **figures) for age, figures in enumerate(every))
+    batches = Batches(Cut.DAY, "day", series, 1, is_stalled=is_stalled)
+    return history(
+        run(measurements={"load": Measurement((TableState("id", "t", NOW, counts=Counts(9, ()), batches=batches),))})
+    )
+
+
+RENAMED = {"categories": {"region": {"N": 600, "south": 400}}}
+BATCHES = [
+    ("data.duplicates", delivered(), []),
+    ("data.duplicates", delivered({"repeats": {"id": 40}}), ["high"]),
+    ("data.duplicates", delivered({"repeats": {"id": 1}}), ["low"]),
+    ("data.duplicates", delivered(*[{"repeats": {"id": 40}}] * 11), []),
+    (
+        "data.duplicates",
+        delivered(known=3),
+        ['unchecked: "t" was counted in 3 finished runs before the last, and a baseline needs 4'],
+    ),
+    ("data.categories", delivered(RENAMED), ["high"]),
+    ("data.categories", delivered(*[RENAMED] * 4), []),
+    ("data.categories", delivered({"categories": {"region": {"north": 300, "south": 690, "": 10}}}), []),
+    ("data.stale", delivered(), []),
+    ("data.stale", delivered({"rows": 0, "fingerprint": None}, is_stalled=True), ["high"]),
+    ("data.stale", delivered({"fingerprint": 3}), ["high"]),
+    ("data.stale", delivered(*[{"fingerprint": 3}] * 3), []),
+    ("data.orphans", delivered({"orphans": {"shop = shops.id": 30}}), ["high"]),
+    ("data.orphans", delivered({"orphans": {"shop = shops.id": 30}}, {}, {"orphans": {"shop = shops.id": 1}}), []),
+]
+CASES += [Case(rule, dag, expected, name=str(number)) for number, (rule, dag, expected) in enumerate(BATCHES)]

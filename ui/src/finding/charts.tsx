@@ -8,12 +8,18 @@ const [EARLIER, LATEST, USUAL] = [colour("brand-solid"), colour("fg-error"), col
 
 const PLAIN = { what: "Value", written: figure, most: Infinity };
 const TIME = { ...PLAIN, what: "Task time", written: (seconds: number) => `${figure(seconds)} s` };
+const SHARE = { written: (share: number) => `${figure(share * 100)}%`, most: 1 };
 const UNITS: Record<string, typeof PLAIN> = {
   "runs.slow": TIME,
   "runs.slow_task": TIME,
   "runs.slowing": TIME,
   "data.rows": { ...PLAIN, what: "Rows" },
-  "data.empty_values": { what: "Empty values", written: (share) => `${figure(share * 100)}%`, most: 1 },
+  "data.empty_values": { ...SHARE, what: "Empty values" },
+  "data.spread": { ...PLAIN, what: "Size of the values against the usual", written: (times) => `${figure(times)}×` },
+  "data.duplicates": { ...PLAIN, what: "Rows that repeat a key" },
+  "data.categories": { ...SHARE, what: "Rows with that value" },
+  "data.stale": { ...PLAIN, what: "New data" },
+  "data.orphans": { ...PLAIN, what: "Rows with no match" },
 };
 
 export function History({ finding: { rule, evidence } }: { finding: Finding }) {

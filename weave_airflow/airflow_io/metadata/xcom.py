@@ -33,6 +33,12 @@ def left_by_ended_tasks(key: str, dag_ids: Collection[str]) -> Select[Any]:
     return _entries().where(*theirs).order_by(XComModel.timestamp)
 
 
+def newest_first(key: str, dag_ids: Collection[str]) -> Select[Any]:
+    """Selects them with their runs' logical dates."""
+    dated = _entries().add_columns(DagRun.logical_date).join(DagRun, DagRun.id == XComModel.dag_run_id)
+    return dated.where(XComModel.key == key, XComModel.dag_id.in_(dag_ids)).order_by(XComModel.timestamp.desc())
+
+
 def left_by_ended_runs(dag_id: str, prefixes: Collection[str]) -> Select[Any]:
     ended = select(DagRun.id).where(DagRun.dag_id == dag_id, DagRun.end_date.is_not(None))
     return _entries().where(or_(*map(XComModel.key.startswith, prefixes)), XComModel.dag_run_id.in_(ended))

@@ -1,8 +1,18 @@
-"""What each task left in its tables, judged against what it left before."""
+"""What each task delivered to its tables, judged against what it delivered before."""
 
-from weave_airflow.checks.data import columns, dbt_run, dbt_test, empty_values, rows, spread
+from weave_airflow.checks.data import (
+    categories,
+    columns,
+    dbt_run,
+    dbt_test,
+    duplicates,
+    empty_values,
+    orphans,
+    rows,
+    spread,
+    stale,
+)
 from weave_airflow.checks.rule import Family
 
-DATA = Family(
-    "data", "written data", (rows.RULE, empty_values.RULE, spread.RULE, columns.RULE, dbt_test.RULE, dbt_run.RULE)
-)
+_RULES = (rows, empty_values, spread, duplicates, categories, stale, orphans, columns, dbt_test, dbt_run)
+DATA = Family("data", "written data", tuple(module.RULE for module in _RULES))

@@ -3,15 +3,51 @@ from functools import cache, partial
 
 from weave_airflow.checks.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
+from weave_airflow.checks.data.series import Judged, each_batch, figure, has_batch, surest
+from weave_airflow.checks.data.surprise import of_share
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.finding import Finding
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import count, moment, quoted
 
 MIN_POINTS = 0.05
+MIN_ZERO_POINTS = 0.1
+# A share that moves by itself must move this far, and this many times as far as it ever has.
+SURE_POINTS, SPIKES = 0.25, 1.5
 
 
 def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
+    if has_batch(table):
+        batches = table.latest.state.batches
+        if batches and not any(batch.rows for batch in batches.series[: batches.new]):
+            yield Unchecked(f'"{table.label}" gained no rows')
+        yield from each_batch(table, _of_a_batch)
+        return
+    # Where both speak of a column, the surer stands, and of two alike the whole table's.
+    said = [*_of_the_whole(table), *(part for part in each_batch(table, _of_a_batch) if isinstance(part, Problem))]
+    yield from surest(said)
+
+
+def _of_a_batch(judged: Judged) -> Iterator[Problem]:
+    for name in judged.batch.empty:
+        empty = of_share(judged, figure("empty", name), MIN_POINTS)
+        zero = of_share(judged, figure("zeros", name), MIN_ZERO_POINTS)
+        found, what = (empty, "empty") if empty else (zero, "zero")
+        if found is None or (what == "zero" and found.value < found.usual):
+            continue
+        is_far = abs(found.value - found.usual) >= SPIKES * abs(found.furthest - found.usual) + MIN_POINTS
+        is_far &= abs(found.value - found.usual) >= (SURE_POINTS if abs(found.furthest - found.usual) > 0.02 else 0)
+        ordinary = (
+            None if found.is_sure and is_far else "this column's share has moved before, or chance could explain it"
+        )
+        usually = f"against about {found.usual:.0%} in earlier ones"
+        text = f'"{name}" was {what} in {found.value:.0%} of {judged.rows}, {usually}.'
+        yield judged.problem(
+            text, {"share": round(found.value, 4), "mean": round(found.usual, 4)} | found.drawn, ordinary, name
+        )
+
+
+def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
     counts, run = table.latest.counts, table.latest.run
     if short := table.too_short():
         yield short
@@ -77,10 +113,12 @@ def _lost_column(other: Finding, task_id: str | None, column: str | None) -> str
 RULE = TaskRule(
     id="data.empty_values",
     title="Empty values unlike earlier runs",
-    checks="Each column's share of NULLs after the task's last run, against its earlier runs: more than two standard "
-    "deviations from the usual share, and at least five percentage points away. A change that a spike in the history "
-    "hides is reported too. Confidence is also low where the table has so few rows that chance could explain it.",
-    leaves_out="A baseline needs four earlier runs that left rows. An empty string and NaN are not empty values.",
+    checks="Each column's share of empty values in each [batch](measuring.md#batches), against its earlier batches: at "
+    "least five percentage points away, and beyond chance. NULL, blank text and NaN are empty, and a rise of ten "
+    "points in zeros is reported too. A share that has moved by itself must move 25 points, and half as far again as "
+    "it ever has, for high confidence. A table that is judged whole also gets the plain test of its NULLs: more than "
+    "two standard deviations and five points from the usual share.",
+    leaves_out="A baseline needs four earlier batches that had rows. Zeros are not counted in ids.",
     advice="Look for a renamed source field, or a join that stopped matching.",
     applies=writes_data,
     ended_by=_lost_column,

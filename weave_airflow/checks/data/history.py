@@ -49,6 +49,9 @@ class TableHistory:
         self, text: str, details: Mapping[str, Any], ordinary: str | None = None, column: str | None = None
     ) -> Problem:
         state, run = self.latest.state, self.latest.run
+        if "batch" not in details and state.batches and (state.batches.is_cumulative or state.batches.column):
+            text += " The whole table was judged, since Weave could not tell enough of its runs' rows apart."
+        details = {"batch": "whole", **details}
         return Problem(
             f"{text} Confidence is low: {ordinary}." if ordinary else text,
             (run.key, state.id, column or ""),

@@ -2,9 +2,21 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from statistics import median
 
-from weave_airflow.checks.baseline import Baseline, Expectation, Point, chart, expect, is_material
+from weave_airflow.checks.baseline import (
+    MIN_BASELINE,
+    MIN_SHARE,
+    Baseline,
+    Expectation,
+    Point,
+    chart,
+    expect,
+    is_material,
+)
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
+from weave_airflow.checks.data.series import each_batch, has_batch
+from weave_airflow.checks.data.volume import SURE_FALL, judge_rows
 from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.batch import Cut
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import count, moment
 
@@ -15,6 +27,24 @@ _TREND_STEPS = 7
 
 
 def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
+    if not has_batch(table):
+        yield from _of_the_whole(table)
+        return
+    yield from each_batch(table, judge_rows)
+    rows, earlier = table.latest.counts.rows, [version.counts.rows for version in table.recent]
+    if (
+        len(earlier) >= MIN_BASELINE
+        and earlier == sorted(earlier, reverse=True)
+        and rows < (1 - MIN_SHARE) * earlier[0]
+    ):
+        ended = moment(table.latest.run.ended_at)
+        held = f'"{table.label}" shrank to {count(rows, "row")} in the run that ended on {ended}'
+        details = {"rows": rows, "mean": earlier[0], "deviation": 0, "runs": len(earlier), "batch": "whole"}
+        drawn = chart(Point(table.latest.run.due_at, rows), _points(table.recent), 1)
+        yield table.problem(f"{held}, from at least {earlier[0]:,}. It had only grown.", details | drawn)
+
+
+def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if short := table.too_short():
         yield short
         return
@@ -38,11 +68,15 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if rows == last and min(growth) > 0 and median(growth) >= 10:
         yield problem(f". It stopped growing: earlier runs each added about {median(growth):,.0f}")
         return
-    if len(steps) >= _TREND_STEPS and min(growth) >= 0 and median(growth) > 0:
+    batches = table.latest.state.batches
+    is_appended = batches is not None and (batches.is_cumulative or batches.cut is not Cut.WHOLE)
+    if (is_appended or len(steps) >= _TREND_STEPS) and min(growth) >= 0 and median(growth) > 0:
         step = expect(Point(latest.at, rows - last), steps, _steps(long), max(_RESOLUTION, median(growth) ** 0.5))
         expected = Expectation(last + step.value, step.ordinary, step.when)
         stalled = rows <= last and step.value >= 10
-        is_far = stalled or is_material(abs(rows - expected.value), expected.value, 1)
+        # Against what a run adds, of which a large table's total would hide any change.
+        is_far = stalled or is_material(abs(rows - expected.value), step.value, 3, 1 - SURE_FALL)
+        is_far = is_far or is_material(abs(rows - expected.value), expected.value, 1)
         against = f"a change of {rows - last:+,} where runs usually add about {step.value:,.0f}"
     else:
         expected = expect(latest, recent, long, _RESOLUTION)
@@ -66,14 +100,15 @@ def _steps(points: Sequence[Point]) -> list[Point]:
 RULE = TaskRule(
     id="data.rows",
     title="Rows unlike earlier runs",
-    checks="The rows that each table held after the task's last run, against its earlier runs: more than two standard "
-    "deviations from their average, and at least 5% and one row away. It also reports, with high confidence only, what "
-    "that test misses: a table that came out empty, a change that one spike in the history hides, a growing table that "
-    "stopped growing, and a weekday with a weekend's volume. [Confidence](reports.md#confidence) is as for run times; "
-    "for a table that has only grown, it goes by the rows that each run added. A CSV or JSON-lines file is judged by "
-    "its bytes.",
-    leaves_out="A baseline needs four earlier runs in which the table was counted. The count is of the whole table, "
-    "whoever wrote its rows. A table whose name changes with the date never has a baseline.",
+    checks="The rows of each [batch](measuring.md#batches), against what its earlier batches lead one to expect for "
+    "that weekday or hour, with their trend. Confidence is high beyond chance and beyond a holiday: under 62% or over "
+    "160% of that. It also reports a growing table that shrank. A table that is replaced, or has no batch, is judged "
+    "whole: more than two standard deviations from the average of its earlier runs, and at least 5% and one row away; "
+    "and, with high confidence only, a table that came out empty, a change that one spike hides, a run that added far "
+    "from the usual rows, and a weekday with a weekend's volume. A file whose rows are not read is judged by its "
+    "bytes.",
+    leaves_out="A baseline needs four earlier batches. A level that three batches in a row have kept is the new usual. "
+    "The rows are counted whoever wrote them. A table whose name changes with the date never has a baseline.",
     advice="Look at the task's input for that run, and at the tasks downstream that have read the table since.",
     applies=writes_data,
     judge=each_table(judge, by_size=True),

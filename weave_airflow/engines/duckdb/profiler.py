@@ -44,7 +44,9 @@ def open_profiler(address: Address) -> Profiler:
         raise UnmeasuredError("is on MotherDuck, and [weave] connections does not name its connection")
     # The hook's own settings would clash with those of a connection that the task still holds.
     connect = partial(duckdb.connect, place) if address.is_direct else hook.get_conn
-    return PushdownProfiler(lambda: DuckDbReader(connect) if hosted or Path(place).expanduser().exists() else None)
+    return PushdownProfiler(
+        lambda: DuckDbReader(connect) if hosted or Path(place).expanduser().exists() else None, ENGINE.dialect
+    )
 
 
 class DuckDbReader:

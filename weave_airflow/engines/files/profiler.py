@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from weave_airflow.engines.duckdb.in_memory import opened_in_memory
 from weave_airflow.engines.profiling import MISSING, Before, Budget, Profile, UnmeasuredError
+from weave_airflow.engines.pushdown import Opened
 from weave_airflow.engines.versions import Version, VersionColumn
 from weave_airflow.model.measurement import Counts, Spread
 from weave_airflow.model.tables import Files, Table
@@ -32,7 +35,17 @@ class FilesProfiler:
         """Each run's file is compared with the last run's, which may have another name."""
         return Before()
 
-    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
+    @contextmanager
+    def opened(self, table: Table, budget: Budget) -> Iterator[Opened]:
+        found = self._found(budget)
+        if not self._is_parquet(found):
+            raise UnmeasuredError("is a file of which Weave reads only the size")
+        if not all("file" in system.protocol for system, _, _ in found):
+            raise UnmeasuredError(NOT_READ)
+        with opened_in_memory(_footers([(system, path) for system, path, _ in found]), budget) as opened:
+            yield opened
+
+    def _found(self, budget: Budget) -> list[tuple[Any, str, int]]:
         # Only the task's own thread may look up a connection.
         places = [_open(uri, options) for uri, options in self._files.parts.items()]
         found = budget.run(lambda: [each for system, path in places for each in self._listed(system, path)])
@@ -40,9 +53,16 @@ class FilesProfiler:
             raise UnmeasuredError(MISSING)
         if len(found) > MOST_FILES:
             raise UnmeasuredError(f"is in more than {MOST_FILES:,} files")
+        return found
+
+    def _is_parquet(self, found: Sequence[tuple[Any, str, int]]) -> bool:
+        is_named_so = all(path.lower().endswith((".parquet", ".pq")) for _, path, _ in found)
+        return (self._files.is_parquet or is_named_so) and find_spec("pyarrow") is not None
+
+    def after(self, table: Table, before: Before | None, budget: Budget) -> Profile:
+        found = self._found(budget)
         size = sum(size for _, _, size in found)
-        is_parquet = self._files.is_parquet or all(path.lower().endswith((".parquet", ".pq")) for _, path, _ in found)
-        if not (is_parquet and find_spec("pyarrow")):
+        if not self._is_parquet(found):
             return Profile(Counts(0, (), size, only_size=True), Spread(0), None)
         from weave_airflow.engines.comparing import count, spread_of
 

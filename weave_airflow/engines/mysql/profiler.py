@@ -50,7 +50,7 @@ WHERE INTERVAL((r + 1e-3) / n, {fractions}) > INTERVAL((r - 1 - 1e-3) / n, {frac
 
 
 def open_profiler(address: Address) -> Profiler:
-    return PushdownProfiler(lambda: MySqlReader(address))
+    return PushdownProfiler(lambda: MySqlReader(address), ENGINE.dialect)
 
 
 class MySqlReader(MySqlCompiler):
@@ -59,7 +59,9 @@ class MySqlReader(MySqlCompiler):
     def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
         name = ENGINE.dialect.quote(table.schema, table.name)
         try:
-            columns = [(_text(row[0]), _text(row[1])) for row in self.rows(f"SHOW COLUMNS FROM {name}", budget)]
+            columns = [
+                (_text(row[0]), _text(row[1]), bool(row[3])) for row in self.rows(f"SHOW COLUMNS FROM {name}", budget)
+            ]
         except UnmeasuredError as error:
             if str(error) == MISSING:
                 return None
@@ -71,7 +73,8 @@ class MySqlReader(MySqlCompiler):
         if found and "VIEW" in _text(found[0][0]):
             raise UnmeasuredError(NOT_A_TABLE)
         fields = (
-            Field(column, ENGINE.dialect.quote(column), kind, bool(_DECIMAL.match(kind))) for column, kind in columns
+            Field(column, ENGINE.dialect.quote(column), kind, bool(_DECIMAL.match(kind)), is_indexed=is_indexed)
+            for column, kind, is_indexed in columns
         )
         return TableSchema(name, tuple(fields), float(found[0][1] or 0) if found else 0)
 

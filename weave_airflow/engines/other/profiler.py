@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from airflow.providers.common.sql.hooks.sql import DbApiHook
@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from weave_airflow.engines.interface import UNKNOWN, Address
 from weave_airflow.engines.profiling import MISSING, Before, Budget, Profile, Profiler, UnmeasuredError, reasons_only
-from weave_airflow.engines.pushdown import Field, count
+from weave_airflow.engines.pushdown import Field, Opened, TableSchema, count
 from weave_airflow.engines.registry import engine_named
 from weave_airflow.model.measurement import NO_SKETCHES, Counts, Spread
 from weave_airflow.model.tables import Table
@@ -46,6 +46,17 @@ class PortableProfiler:
         counts = self._ask(budget, lambda session: session.counts(table))
         return Profile(counts, Spread(counts.rows, incomplete_reason=NO_SKETCHES), before.spread if before else None)
 
+    @contextmanager
+    def opened(self, table: Table, budget: Budget) -> Iterator[Opened]:
+        def schema_of(table: Table) -> TableSchema | None:
+            return self._ask(budget, lambda session: session.schema_of(table))
+
+        if (described := schema_of(table)) is None:
+            raise UnmeasuredError(MISSING)
+        yield Opened(
+            described, self._dialect, lambda query: self._ask(budget, lambda session: session.run(query)), schema_of
+        )
+
     def _ask(self, budget: Budget, question: Callable[[_Session], T]) -> T:
         budget.left()
         with reasons_only():
@@ -70,13 +81,17 @@ class _Session:
         self._ending = threading.Lock()
 
     def rows(self, table: Table) -> int:
-        return 0 if self._fields(table) is None else count(self._name(table), (), self._run).rows
+        return 0 if self._fields(table) is None else count(self._name(table), (), self.run).rows
 
     def counts(self, table: Table) -> Counts:
         fields = self._fields(table)
         if fields is None:
             raise UnmeasuredError(MISSING)
-        return count(self._name(table), fields, self._run)
+        return count(self._name(table), fields, self.run)
+
+    def schema_of(self, table: Table) -> TableSchema | None:
+        fields = self._fields(table)
+        return None if fields is None else TableSchema(self._name(table), tuple(fields))
 
     def answer(self, question: Callable[[_Session], T]) -> T:
         """The thread that uses the connection closes it. From another, its socket could be reused under a query."""
@@ -112,10 +127,10 @@ class _Session:
         ]
         catalog = f"{self._dialect.quote(table.catalog)}." if table.catalog else ""
         with suppress(Exception):
-            return not self._run(f"SELECT 1 FROM {catalog}information_schema.tables WHERE {' AND '.join(tests)}")
+            return not self.run(f"SELECT 1 FROM {catalog}information_schema.tables WHERE {' AND '.join(tests)}")
         return False
 
-    def _run(self, query: str) -> Sequence[Sequence[Any]]:
+    def run(self, query: str) -> Sequence[Sequence[Any]]:
         return self._execute(query)[1]
 
     def _execute(self, query: str) -> tuple[Sequence[Any], Sequence[Sequence[Any]]]:

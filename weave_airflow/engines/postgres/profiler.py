@@ -64,7 +64,9 @@ WITH RECURSIVE typed(attnum, base, modifier) AS (
   SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = base WHERE typtype = 'd')
 SELECT attname, format_type(atttypid, atttypmod), bool_or(
   base IN ('float4'::regtype, 'float8'::regtype)
-  OR base = 'numeric'::regtype AND (modifier < 0 OR (modifier - 4) & 2047 BETWEEN 1 AND 1023))
+  OR base = 'numeric'::regtype AND (modifier < 0 OR (modifier - 4) & 2047 BETWEEN 1 AND 1023)),
+  attnum IN (SELECT indkey[0] FROM pg_index WHERE indrelid = {oid}
+    UNION SELECT partattrs[0] FROM pg_partitioned_table WHERE partrelid = {oid})
 FROM typed JOIN pg_attribute USING (attnum) WHERE attrelid = {oid}
 GROUP BY attnum, 1, 2 ORDER BY attnum
 """
@@ -74,7 +76,7 @@ _FILLED = "count(*) - count(*) FILTER (WHERE {} IS NOT DISTINCT FROM NULL)"
 
 
 def open_profiler(address: Address) -> Profiler:
-    return PushdownProfiler(lambda: PostgresReader(address))
+    return PushdownProfiler(lambda: PostgresReader(address), ENGINE.dialect)
 
 
 class PostgresReader(PostgresCompiler):
@@ -97,11 +99,10 @@ class PostgresReader(PostgresCompiler):
         if stored != "t":
             raise UnmeasuredError(NOT_A_TABLE)
         columns = self.rows(_COLUMNS.format(oid=oid), budget)
+        quote = ENGINE.dialect.quote
         fields = tuple(
-            Field(
-                column, ENGINE.dialect.quote(column), kind, decimal == "t", _FILLED.format(ENGINE.dialect.quote(column))
-            )
-            for column, kind, decimal in columns
+            Field(column, quote(column), kind, decimal == "t", _FILLED.format(quote(column)), is_indexed == "t")
+            for column, kind, decimal, is_indexed in columns
         )
         return TableSchema(name, fields, float(estimate or 0))
 

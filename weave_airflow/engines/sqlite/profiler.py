@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sqlite3
 import time
@@ -20,10 +21,15 @@ from weave_airflow.model.tables import Table
 _REASONS = {sqlite3.SQLITE_BUSY: LOCKED, sqlite3.SQLITE_LOCKED: LOCKED, sqlite3.SQLITE_INTERRUPT: OUT_OF_TIME}
 _STEPS_BETWEEN_LOOKS = 20_000
 _PRIME = 2**31 - 1
+_COLUMNS = """SELECT name, type, pk = 1 OR name IN (
+    SELECT c.name FROM pragma_index_list(?) AS i, pragma_index_info(i.name) AS c WHERE seqno = 0)
+    FROM pragma_table_xinfo(?) WHERE hidden <> 1"""
 
 
 def open_profiler(address: Address) -> Profiler:
-    return PushdownProfiler(lambda: SqliteReader(address) if file_of(address.connection).exists() else None)
+    return PushdownProfiler(
+        lambda: SqliteReader(address) if file_of(address.connection).exists() else None, ENGINE.dialect
+    )
 
 
 class SqliteReader(SqliteCompiler):
@@ -36,6 +42,8 @@ class SqliteReader(SqliteCompiler):
             raise UnmeasuredError(LOCKED if "locked" in str(error) else "is in a file that could not be read") from None
         # It guards against a task's own SQL, and none of that is run here.
         self._connection.set_authorizer(None)
+        if not self._connection.execute("SELECT sqlite_compileoption_used('ENABLE_MATH_FUNCTIONS')").fetchone()[0]:
+            self._connection.create_function("ln", 1, lambda x: x and math.log(x), deterministic=True)
 
     def schema_of(self, table: Table, budget: Budget) -> TableSchema | None:
         if table.schema.lower() not in ("", "main"):
@@ -46,8 +54,10 @@ class SqliteReader(SqliteCompiler):
             return None
         if kinds != [("table",)]:
             raise UnmeasuredError(NOT_A_TABLE)
-        columns = self.rows("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", budget, table.name)
-        fields = tuple(Field(name, ENGINE.dialect.quote(name), kind, _decimal(name, kind)) for name, kind in columns)
+        fields = tuple(
+            Field(name, ENGINE.dialect.quote(name), kind, _decimal(name, kind), is_indexed=bool(is_indexed))
+            for name, kind, is_indexed in self.rows(_COLUMNS, budget, table.name, table.name)
+        )
         return TableSchema(ENGINE.dialect.quote("main", table.name), fields, self._estimate(table, budget))
 
     def quantiles(

@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+from datetime import date
+from itertools import pairwise
+
+from weave_airflow.checks.baseline import MIN_BASELINE, Point
+from weave_airflow.checks.data.history import each_table, writes_data
+from weave_airflow.checks.data.series import Judged, each_batch
+from weave_airflow.checks.data.surprise import drawing
+from weave_airflow.checks.rule import TaskRule
+from weave_airflow.model.batch import Cut
+from weave_airflow.model.verdict import Problem
+from weave_airflow.model.wording import moment
+
+
+def judge(judged: Judged) -> Iterator[Problem]:
+    batch, batches = judged.batch, judged.table.latest.state.batches
+    assert batches is not None
+    if not judged.later and (
+        stalled := _stalled(judged, batches.cut, batches.column) if batches.is_stalled or batch.newest else None
+    ):
+        yield stalled
+        return
+    prints = [each for each in judged.earlier if each.fingerprint is not None]
+    copied = next(
+        (each for each in judged.every_earlier if (each.fingerprint, each.rows) == (batch.fingerprint, batch.rows)),
+        None,
+    )
+    # A table that is often left as it was is not stale for being so.
+    is_lively = len(prints) >= MIN_BASELINE and len({(each.fingerprint, each.rows) for each in prints}) == len(prints)
+    if batch.fingerprint is not None and copied and is_lively and (judged.is_new or batches.cut is not Cut.WHOLE):
+        when = copied.key if batches.cut is Cut.DAY else f"the run of {moment(copied.at)}"
+        is_new_day = (
+            batch.at.weekday() >= 5
+            and all(each.at.weekday() < 5 for each in prints)
+            and (batch.at - prints[-1].at).days > 2
+        )
+        yield judged.problem(
+            f"By their count and their sums, {judged.rows} are a copy of those of {when}. All others differed.",
+            {"copy_of": copied.key}
+            | _drawn([Point(each.at, each.rows * (each is not batch)) for each in (batch, *prints)]),
+            "no earlier batch fell at a weekend" if is_new_day else None,
+        )
+
+
+def _stalled(judged: Judged, cut: Cut, column: str | None) -> Problem | None:
+    batch, label = judged.batch, judged.table.label
+    ran = f"in the run that ended on {moment(judged.table.latest.run.ended_at)}"
+    if cut is not Cut.WHOLE:
+        peers = [each for each in judged.earlier if each.at.weekday() == batch.at.weekday()] or judged.earlier
+        if (
+            batch.rows
+            or not all(each.rows for each in peers[:6])
+            or sum(not each.rows for each in judged.earlier) > len(judged.earlier) / 3
+        ):
+            return None
+        last = next((each for each in judged.every_earlier if each.rows), None)
+        still = f" Its newest rows are still those of {last.key}." if last and cut is Cut.DAY else ""
+        points = [Point(each.at, each.rows) for each in (batch, *judged.earlier)]
+        return judged.problem(
+            f'"{column}" in "{label}" did not advance {ran}, as it usually does.{still}', _drawn(points)
+        )
+    days = [each.newest for each in judged.earlier]
+    has_advanced = (
+        len(days) >= MIN_BASELINE and all(days) and all(str(newer) > str(older) for newer, older in pairwise(days[:14]))
+    )
+    if not has_advanced or str(batch.newest) > str(days[0]) or batch.at <= judged.earlier[0].at:
+        return None
+    dated = [each for each in (batch, *judged.earlier[:14]) if each.newest]
+    steps = [
+        Point(a.at, max((date.fromisoformat(str(a.newest)) - date.fromisoformat(str(b.newest))).days, 0))
+        for a, b in pairwise(dated)
+    ]
+    text = f'The newest rows of "{label}" were of {batch.newest} {ran}. Every earlier run brought a newer day.'
+    return judged.problem(text, {"newest": batch.newest} | _drawn(steps))
+
+
+def _drawn(points: list[Point]) -> dict[str, object]:
+    usual = [point.value for point in points[1:]]
+    return drawing(points, min(usual), max(usual))
+
+
+RULE = TaskRule(
+    id="data.stale",
+    title="The data did not advance",
+    checks="That a task which succeeded brought newer data, as its earlier runs did: the column that tells its "
+    "[batches](measuring.md#batches) advanced, or the newest day of a replaced table. It also reports a batch whose "
+    "count and sums are those of an earlier one, where all the earlier ones differed.",
+    leaves_out="A run that repeats an earlier date; a weekday that has had no rows before; a copy of under three rows, "
+    "or of rows with no measure.",
+    advice="Look at the task's input: an export that has stopped, or an old file that was picked up again.",
+    applies=writes_data,
+    judge=each_table(lambda table: each_batch(table, judge, by_difference=False)),
+)

@@ -1,0 +1,1 @@
+"""Works out which rows a run delivered, and measures those."""
