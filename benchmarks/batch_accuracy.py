@@ -93,7 +93,7 @@ def with_soda(data: DataSet, folder: Path, python: Path) -> Counter[str]:
         python,
         Path(__file__).with_name("soda_days.py"),
         folder / "cases.csv",
-        data.measure,
+        data.measure or "",
         data.category or "",
     ]
     done = subprocess.run(

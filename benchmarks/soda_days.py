@@ -26,7 +26,7 @@ def range_of(figure: str) -> tuple[float, float]:
 
 listed = ", ".join(columns)
 checks = ["row_count between {:.0f} and {:.0f}".format(*range_of("count(*)"))]
-checks += [f"avg({measure}) between " + "{:f} and {:f}".format(*range_of(f"avg({measure})"))]
+checks += [f"avg({measure}) between " + "{:f} and {:f}".format(*range_of(f"avg({measure})"))] if measure else []
 checks += [
     f"missing_percent({name}) <= {range_of(f'100 - 100 * count({name}) / count(*)')[1] + 5:f}" for name in columns
 ]

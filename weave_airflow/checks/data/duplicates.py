@@ -26,7 +26,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
 
 def _of_a_batch(judged: Judged) -> Iterator[Problem]:
     """Several keys repeat together, so only the first is named."""
-    from scipy.special import nbdtrc  # slow to import
+    from scipy.special import betainc  # slow to import
 
     batch, batches = judged.batch, judged.table.latest.state.batches
     alpha = ALARM_BUDGET / 4 / max(len(batch.repeats), 1)
@@ -40,8 +40,8 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
             if len(earlier) < MIN_BASELINE or was > MOST_USUAL_SHARE * rows:
                 continue
             most = max(each.repeats[key] / each.rows for each in earlier)
-            # The chance of so many, if rows repeat at a steady rate that the earlier ones only hint at.
-            chance = nbdtrc(repeats - 1, was + 1, rows / (rows + batch.rows))
+            # The chance of so many, if rows repeat at a steady rate that the earlier ones only hint at (Jeffreys).
+            chance = betainc(repeats, was + 0.5, batch.rows / (rows + batch.rows))
             if was and (chance > alpha or repeats / batch.rows < max(LEAST_SHARE, 2 * most)):
                 continue
             ordinary = "so few could repeat by chance" if chance > alpha else None

@@ -12,8 +12,8 @@ from weave_airflow.model.wording import count, moment, quoted
 
 MIN_POINTS = 0.05
 MIN_ZERO_POINTS = 0.1
-# A share that moves by itself must move this far, and this many times as far as it ever has.
-SURE_POINTS, SPIKES = 0.25, 1.5
+# A column whose share moves by itself must lose this much of its values, and move this many times as far as ever.
+SURE_LOSS, SPIKES = 0.25, 1.5
 
 
 def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
@@ -36,10 +36,12 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
         if found is None or (what == "zero" and found.value < found.usual):
             continue
         is_far = abs(found.value - found.usual) >= SPIKES * abs(found.furthest - found.usual) + MIN_POINTS
-        is_far &= abs(found.value - found.usual) >= (SURE_POINTS if abs(found.furthest - found.usual) > 0.02 else 0)
+        lost = (found.value - found.usual) / (1 - found.usual or 1)
+        is_far &= lost >= (SURE_LOSS if abs(found.furthest - found.usual) > 0.02 else 0)
         ordinary = (
             None if found.is_sure and is_far else "this column's share has moved before, or chance could explain it"
         )
+        ordinary = "a column that fills up is seldom at fault" if lost < 0 else ordinary
         usually = f"against about {found.usual:.0%} in earlier ones"
         text = f'"{name}" was {what} in {found.value:.0%} of {judged.rows}, {usually}.'
         yield judged.problem(
@@ -115,9 +117,9 @@ RULE = TaskRule(
     title="Empty values unlike earlier runs",
     checks="Each column's share of empty values in each [batch](measuring.md#batches), against its earlier batches: at "
     "least five percentage points away, and beyond chance. NULL, blank text and NaN are empty, and a rise of ten "
-    "points in zeros is reported too. A share that has moved by itself must move 25 points, and half as far again as "
-    "it ever has, for high confidence. A table that is judged whole also gets the plain test of its NULLs: more than "
-    "two standard deviations and five points from the usual share.",
+    "points in zeros is reported too. Confidence is low for a fall; and in a column whose share moves by itself, "
+    "unless it has lost a quarter of its values and moved half as far again as ever. A table that is judged whole also "
+    "gets the plain test of its NULLs: more than two standard deviations and five points from the usual share.",
     leaves_out="A baseline needs four earlier batches that had rows. Zeros are not counted in ids.",
     advice="Look for a renamed source field, or a join that stopped matching.",
     applies=writes_data,
