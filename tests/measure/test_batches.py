@@ -264,6 +264,7 @@ def test_a_date_that_does_not_follow_the_runs_is_given_up(request):
             for _ in range(300)
         ]
         assert sure(feed.run(TODAY + number * DAY, partial(store.append, people))) == []
+        assert feed.memory.day is None
     assert feed.memory.rejected == ("born",)
 
 

@@ -182,11 +182,11 @@ class Measuring:
 
     def _table(self, write: Write, budget: Budget, found: _Before) -> TableMeasuring:
         table, run = write.table, self._run
-        delivery = run.no_batches or partial(run.delivery, write, self._sql)
         memory = run.memories.get(table.id) or found.first_sights.get(table.id)
-        return TableMeasuring(
-            table, self._profiler(write, budget), budget, delivery, memory, write.kind is not Use.APPENDS
-        )
+        # A load of no rows may send only its DELETE.
+        is_replaced = write.kind is Use.REPLACES or (write.kind is Use.CLEARS and not (memory and memory.column))
+        delivery = run.no_batches or partial(run.delivery, table, is_replaced, self._sql)
+        return TableMeasuring(table, self._profiler(write, budget), budget, delivery, memory, is_replaced)
 
     def _states(self, writes: Sequence[Write], found: _Before, budget: Budget) -> tuple[TableState, ...]:
         is_gated = GATE_TAG in self._context["dag"].tags

@@ -17,9 +17,8 @@ from weave_airflow.measure.batch.batching import Delivery
 from weave_airflow.measure.batch.cutting import RunTime
 from weave_airflow.measure.batch.hints import hints_for
 from weave_airflow.measure.batch.memory import Memory
-from weave_airflow.model.definition import Use
 from weave_airflow.model.keys import MEMORY_XCOM_KEY
-from weave_airflow.model.tables import Table, Write, is_named
+from weave_airflow.model.tables import Table, is_named
 from weave_airflow.settings import Settings
 
 if TYPE_CHECKING:
@@ -55,13 +54,13 @@ class RunOfTask:
         if (memories or self.memories) and not self.no_batches:
             self._ti.xcom_push(MEMORY_XCOM_KEY, _MEMORIES.dump_json(memories, exclude_defaults=True).decode())
 
-    def delivery(self, write: Write, sql: Sequence[str], opened: Opened) -> Delivery:
+    def delivery(self, table: Table, is_replaced: bool, sql: Sequence[str], opened: Opened) -> Delivery:
         """`sql` is what the task ran."""
-        config, table = self._config, write.table
+        config = self._config
         time = RunTime(self._run.logical_date or self._run.run_after, self._run.logical_date is not None, self._step())
         hints = hints_for(table, opened.dialect, sql, self._sql_of(self._dag.tasks))
         column, key = _setting(config.batch_columns, table), _setting(config.unique_keys, table)
-        return Delivery(time, write.kind is not Use.APPENDS, hints, column, key or (), self._may_read)
+        return Delivery(time, is_replaced, hints, column, key or (), self._may_read)
 
     def _may_read(self, table: Table) -> bool:
         """One that a later task writes does not have this run's keys yet."""

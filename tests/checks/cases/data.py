@@ -163,6 +163,7 @@ def delivered(*changes, is_stalled=False, known=10):
     )
 
 
+IDLE = run(measurements={"load": Measurement(wrote_nothing=True)})
 RENAMED = {"categories": {"region": {"N": 600, "south": 400}}}
 BATCHES = [
     ("data.duplicates", delivered(), []),
@@ -178,6 +179,8 @@ BATCHES = [
     ("data.categories", delivered(*[RENAMED] * 4), []),
     ("data.categories", delivered({"categories": {"region": {"north": 300, "south": 690, "": 10}}}), []),
     ("data.stale", delivered(), []),
+    ("data.stale", history(*[1000] * 5, IDLE), ["high"]),
+    ("data.stale", history(IDLE, *[1000] * 5, IDLE), ["unchecked: it wrote no table in its last run"]),
     ("data.stale", delivered({"rows": 0, "fingerprint": None}, is_stalled=True), ["high"]),
     ("data.stale", delivered({"fingerprint": 3}), ["high"]),
     ("data.stale", delivered(*[{"fingerprint": 3}] * 3), []),

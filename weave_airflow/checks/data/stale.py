@@ -1,6 +1,6 @@
-from collections.abc import Iterator
-from datetime import date
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from itertools import pairwise, takewhile
 
 from weave_airflow.checks.baseline import MIN_BASELINE, Point
 from weave_airflow.checks.data.history import each_table, writes_data
@@ -8,11 +8,42 @@ from weave_airflow.checks.data.series import Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.batch import Cut
-from weave_airflow.model.verdict import Problem
+from weave_airflow.model.snapshot import Context, Dag, Task
+from weave_airflow.model.verdict import About, Confidence, Problem, Verdict
 from weave_airflow.model.wording import moment
 
 
-def judge(judged: Judged) -> Iterator[Problem]:
+def judge(task: Task, dag: Dag, context: Context) -> Verdict:
+    """Code that is given no rows may send nothing at all, and then nothing is measured."""
+    runs = [run for run in dag.recent_runs(context.now, backfills=False) if task.task_id not in run.failed_tasks]
+    measured = [(run, run.measurements[task.task_id]) for run in runs if task.task_id in run.measurements]
+    idle = list(takewhile(lambda each: each[1].wrote_nothing, measured))
+    earlier = measured[len(idle) :]
+    if (
+        not idle
+        or idle[0][0] is not runs[0]
+        or len(earlier) < MIN_BASELINE
+        or not all(each.tables for _, each in earlier)
+    ):
+        return each_table(lambda table: each_batch(table, _of_a_batch, by_difference=False))(task, dag, context)
+    run, table = idle[0][0], earlier[0][1].tables[0]
+    is_new_day = _is_first_weekend(idle[-1][0].due_at, [each.due_at for each, _ in earlier])
+    points = [Point(each.due_at, len(its.tables)) for each, its in measured]
+    return Problem(
+        f'It wrote nothing to "{table.label}" in the run that ended on {moment(run.ended_at)}, where all of '
+        f"{len(earlier)} earlier runs did." + " Confidence is low: no earlier run fell at a weekend." * is_new_day,
+        (run.key, table.id),
+        About(run.run_id, table=table.label, table_id=table.id),
+        {"batch": "whole", "runs": len(earlier)} | _drawn(points),
+        Confidence.LOW if is_new_day else Confidence.HIGH,
+    )
+
+
+def _is_first_weekend(at: datetime, earlier: Sequence[datetime]) -> bool:
+    return at.weekday() >= 5 and all(each.weekday() < 5 for each in earlier) and (at - min(earlier)).days > 2
+
+
+def _of_a_batch(judged: Judged) -> Iterator[Problem]:
     batch, batches = judged.batch, judged.table.latest.state.batches
     assert batches is not None
     if not judged.later and (
@@ -29,11 +60,7 @@ def judge(judged: Judged) -> Iterator[Problem]:
     is_lively = len(prints) >= MIN_BASELINE and len({(each.fingerprint, each.rows) for each in prints}) == len(prints)
     if batch.fingerprint is not None and copied and is_lively and (judged.is_new or batches.cut is not Cut.WHOLE):
         when = copied.key if batches.cut is Cut.DAY else f"the run of {moment(copied.at)}"
-        is_new_day = (
-            batch.at.weekday() >= 5
-            and all(each.at.weekday() < 5 for each in prints)
-            and (batch.at - prints[-1].at).days > 2
-        )
+        is_new_day = _is_first_weekend(batch.at, [each.at for each in prints])
         yield judged.problem(
             f"By their count and their sums, {judged.rows} are a copy of those of {when}. All others differed.",
             {"copy_of": copied.key}
@@ -83,11 +110,12 @@ RULE = TaskRule(
     id="data.stale",
     title="The data did not advance",
     checks="That a task which succeeded brought newer data, as its earlier runs did: the column that tells its "
-    "[batches](measuring.md#batches) advanced, or the newest day of a replaced table. It also reports a batch whose "
-    "count and sums are those of an earlier one, where all the earlier ones differed.",
+    "[batches](measuring.md#batches) advanced, or the newest day of a replaced table. It also reports a task that "
+    "always wrote and now wrote nothing, and a batch whose count and sums are those of an earlier one, where all the "
+    "earlier ones differed.",
     leaves_out="A run that repeats an earlier date; a weekday that has had no rows before; a copy of under three rows, "
     "or of rows with no measure.",
     advice="Look at the task's input: an export that has stopped, or an old file that was picked up again.",
     applies=writes_data,
-    judge=each_table(lambda table: each_batch(table, judge, by_difference=False)),
+    judge=judge,
 )

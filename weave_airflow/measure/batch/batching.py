@@ -241,7 +241,8 @@ def _follows_the_runs(was: Memory, new: Sequence[Batch], earlier: Sequence[Batch
     rows = sum(batch.rows for batch in new if all(batch.key != old.key for old in was.series))
     past = [batch.rows for batch in earlier[:14]]
     is_dense = len(past) >= 4 and median(past) >= COARSE_VALUES
-    if len(past) >= 4 and not is_dense and was.cut is Cut.DAY and not growth:
+    # The day of a row or two would also be those rows' own value.
+    if was.cut is Cut.DAY and not is_dense and (0 < rows < COARSE_VALUES or (len(past) >= 4 and not growth)):
         return False
     if growth is not None and growth > 0:
         return rows >= growth / 2 or (is_dense and not rows)
