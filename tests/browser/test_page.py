@@ -53,8 +53,12 @@ def test_filters_and_pages_list_what_the_report_holds_and_travel_in_the_link(vis
     never = found(report, dag_id="shop_never_run")
     expect(page.get_by_role("navigation", name="Pages")).to_contain_text(f"1–25 of {len(never)}")  # noqa: RUF001
     expect(rows(page).filter(has_text="Not checked")).to_have_count(25)
-    first = rows(page).evaluate_all("all => all.map(each => each.dataset.finding)")
-    button(page, "Next page").click()
+    first = []
+    for start in range(26, len(never) + 1, 25):
+        first += rows(page).evaluate_all("all => all.map(each => each.dataset.finding)")
+        button(page, "Next page").click()
+        expect(page.get_by_role("navigation", name="Pages")).to_contain_text(f"{start}–")  # noqa: RUF001
+        expect(row(page, {"id": first[-1]})).to_have_count(0)
     expect_only(page, [each for each in never if each["id"] not in first])
 
     button(page, "Clear Filters").click()

@@ -49,6 +49,7 @@ with DAG("any_code", params={"rows": 1000, "day": 1}):
         hook = PostgresHook("wh")
         hook.run("CREATE TABLE IF NOT EXISTS by_copy (n int); TRUNCATE by_copy")
         hook.copy_expert("COPY by_copy FROM STDIN", str(HOME / "rows.txt"))
+        (HOME / "rows.txt").unlink()
 
     @task.bash
     def with_sqlite3(params=None):

@@ -13,11 +13,10 @@ from weave_airflow.checks.baseline import (
     is_material,
 )
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
-from weave_airflow.checks.data.series import each_batch, has_batch
-from weave_airflow.checks.data.volume import SURE_FALL, judge_rows
+from weave_airflow.checks.data.series import each_batch, growth_of, has_batch
+from weave_airflow.checks.data.volume import judge_rows
 from weave_airflow.checks.rule import TaskRule
-from weave_airflow.model.batch import Cut
-from weave_airflow.model.verdict import Problem, Unchecked
+from weave_airflow.model.verdict import Confidence, Problem, Unchecked
 from weave_airflow.model.wording import count, moment
 
 # A count is a whole number, so one that has never moved may still move by a row or two.
@@ -68,15 +67,16 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if rows == last and min(growth) > 0 and median(growth) >= 10:
         yield problem(f". It stopped growing: earlier runs each added about {median(growth):,.0f}")
         return
-    batches = table.latest.state.batches
-    is_appended = batches is not None and (batches.is_cumulative or batches.cut is not Cut.WHOLE)
-    if (is_appended or len(steps) >= _TREND_STEPS) and min(growth) >= 0 and median(growth) > 0:
+    # A large table's total would hide any change in what one run adds.
+    added = each_batch(table, judge_rows) if growth_of(table) else ()
+    if sure := [each for each in added if isinstance(each, Problem) and each.confidence is Confidence.HIGH]:
+        yield from sure
+        return
+    if len(steps) >= _TREND_STEPS and min(growth) >= 0 and median(growth) > 0:
         step = expect(Point(latest.at, rows - last), steps, _steps(long), max(_RESOLUTION, median(growth) ** 0.5))
         expected = Expectation(last + step.value, step.ordinary, step.when)
         stalled = rows <= last and step.value >= 10
-        # Against what a run adds, of which a large table's total would hide any change.
-        is_far = stalled or is_material(abs(rows - expected.value), step.value, 3, 1 - SURE_FALL)
-        is_far = is_far or is_material(abs(rows - expected.value), expected.value, 1)
+        is_far = stalled or is_material(abs(rows - expected.value), expected.value, 1)
         against = f"a change of {rows - last:+,} where runs usually add about {step.value:,.0f}"
     else:
         expected = expect(latest, recent, long, _RESOLUTION)

@@ -134,6 +134,11 @@ def growth_of(table: TableHistory) -> list[Batch] | None:
             if not v.counts.only_rows
         ]
     steps = [_less(newer, older) for newer, older in pairwise(wholes)]
+    # Where a difference is more than the new rows could make, old rows are changed too, and it says nothing.
+    changed = {
+        name for step in steps for its in (step.empty, step.zeros) for name in its if not 0 <= its[name] <= step.rows
+    }
+    steps = [replace(step, empty={name: n for name, n in step.empty.items() if name not in changed}) for step in steps]
     is_growing = len(steps) > MIN_BASELINE and min(step.rows for step in steps) >= 0
     is_replaced = batches is not None and batches.cut is Cut.WHOLE and not batches.is_cumulative
     return (
@@ -145,7 +150,7 @@ def _less(newer: Batch, older: Batch) -> Batch:
     rows = newer.rows - older.rows
 
     def less(now: Mapping[str, int], was: Mapping[str, int]) -> dict[str, int]:
-        return {name: min(max(value - was[name], 0), rows) for name, value in now.items() if name in was}
+        return {name: value - was[name] for name, value in now.items() if name in was}
 
     categories = {
         name: {value: n - was.get(value, 0) for value, n in now.items() if n > was.get(value, 0)}

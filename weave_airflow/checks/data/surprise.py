@@ -65,7 +65,7 @@ def of_share(
     """None unless the share of rows has moved by `least`, and further than it does."""
 
     def share(batch: Batch) -> float | None:
-        return None if not batch.rows or (found := counted(batch)) is None else min(found / batch.rows, 1)
+        return None if not batch.rows or (found := counted(batch)) is None else min(max(found / batch.rows, 0), 1)
 
     value = share(judged.batch)
     earlier = [(batch, found) for batch in judged.earlier if (found := share(batch)) is not None]

@@ -107,8 +107,12 @@ def _ordinary(judged: Judged, ratio: float, is_sure: bool) -> str | None:
     ]
     if peers and abs(median(peers) - now) < abs(median(plain) - now) / 2:
         return "earlier batches at that point of the month were much the same"
-    if batch.at.weekday() >= 5 and all(each.at.weekday() < 5 for each in every) and (batch.at - every[-1].at).days > 2:
-        return "no earlier batch fell at a weekend"
+    if (
+        batch.at.weekday() >= 5
+        and not any(_is_like(each, batch) for each in every)
+        and (batch.at - every[-1].at).days > 2
+    ):
+        return "no earlier batch fell on that day of the weekend"
     return None
 
 
