@@ -10,11 +10,12 @@ import os
 import sqlite3
 import subprocess
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.environments import python_with
@@ -110,13 +111,33 @@ def with_soda(data: DataSet, folder: Path, python: Path) -> Counter[str]:
     return tally
 
 
+def with_hindsight(data: DataSet) -> Counter[str]:
+    """What the best threshold on a day's rows, and on its share of repeated rows, could catch.
+
+    Each is set afterwards so that two healthy days pass it, which is over the whole allowance. The expected rows are
+    taken from the days on both sides. Every other fault is counted as caught.
+    """
+    days, tally = data.days(), Counter[str]()
+    sizes = np.log1p(pd.Series(map(len, days)))
+    level = sizes.rolling(15, center=True, min_periods=1).median()
+    expected = level + (sizes - level).groupby(sizes.index % 7).transform("median")
+    fewest = sorted((sizes - expected)[PAST_DAYS:])[2]
+    most = sorted(rows.duplicated().mean() if len(rows) else 0 for rows in days[PAST_DAYS:])[-3]
+    for number in range(PAST_DAYS, len(days)):
+        for name, rows in faults(data, number, days) if number % FAULT_EVERY == 1 else ():
+            is_past = {
+                "half": np.log1p(len(rows)) - expected[number] < fewest,
+                "duplicates": rows.duplicated().mean() > most,
+            }
+            tally.update(["faults", name, *["caught", f"caught {name}"] * bool(is_past.get(name, True))])
+    return tally
+
+
 def show(name: str, tally: Counter[str]) -> None:
     each = ", ".join(f"{fault} {tally[f'caught {fault}']}/{tally[fault]}" for fault in MEANT if tally[fault])
     print(f"{name}: {tally['caught'] / tally['faults']:.1%} caught ({each})")
-    print(
-        f"  of {tally['days']} healthy days, {tally['alarms']} raise a finding and {tally['standing']} show one",
-        flush=True,
-    )
+    if tally["days"]:
+        print(f"  of {tally['days']} healthy days, {tally['alarms']} raise a finding and {tally['standing']} show one")
 
 
 if __name__ == "__main__":
@@ -126,16 +147,15 @@ if __name__ == "__main__":
     )
     is_tuning = parser.parse_args().tuning
     with tempfile.TemporaryDirectory() as name, quiet_airflow():
-        folder, totals = Path(name), {"Weave": Counter[str](), "Soda": Counter[str]()}
+        folder, totals = Path(name), defaultdict[str, Counter[str]](Counter)
         soda = None if is_tuning else python_with("soda", folder)
         for data in data_sets(folder / "packages"):
             if data.is_for_tuning == is_tuning:
                 tallies = {"Weave": with_weave(data, folder, is_tuning)} | (
-                    {"Soda": with_soda(data, folder, soda)} if soda else {}
+                    {"Soda": with_soda(data, folder, soda), "hindsight": with_hindsight(data)} if soda else {}
                 )
                 for tool, tally in tallies.items():
                     show(f"{data.name}, {tool}", tally)
                     totals[tool] += tally
         for tool, tally in totals.items():
-            if tally:
-                show(f"all, {tool} (targets: 95% caught, 1% of healthy days)", tally)
+            show(f"all, {tool} (targets: 95% caught, 1% of healthy days)", tally)
