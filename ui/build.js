@@ -1,12 +1,14 @@
-// Writes the bundle that the Python package ships. With --check, fails unless the one there is what it would write.
+// Writes the bundles that the Python package ships. With --check, fails unless they are what it would write.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
-const BUNDLE = "../weave_airflow/static/weave.js";
+// Every page of Airflow loads the first. The second, with its graph library, is loaded when a graph is drawn.
+const BUNDLES = { "weave.js": "src/main.tsx", "graph.js": "src/tables/drawn/Flow.tsx" };
 // Airflow's page lends these. A second React or Chakra would see neither its router nor its theme.
 const LENT = {
   "@chakra-ui/react": "ChakraUI",
   react: "React",
+  "react-dom": "ReactDOM",
   "react-router-dom": "ReactRouterDOM",
   "react/jsx-runtime": "ReactJSXRuntime",
 };
@@ -21,28 +23,37 @@ const borrow = {
   },
 };
 
-const { outputFiles, metafile } = await build({
-  entryPoints: ["src/main.tsx"],
-  bundle: true,
-  format: "esm",
-  legalComments: "none",
-  metafile: true,
-  minify: true,
-  plugins: [borrow],
-  target: "es2022",
-  write: false,
-});
-
-const folders = Object.keys(metafile.inputs).flatMap((path) => path.match(/^node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []);
-const licences = [...new Set(folders)].sort().map((folder) => {
+function licence(folder) {
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-  return `/*! ${folder.replace("node_modules/", "")}\n\n${readFileSync(`${folder}/${file}`, "utf8").trim()}\n*/\n`;
-});
-const script = [outputFiles[0].text, ...licences].join("").replaceAll("\r\n", "\n");
+  // React's own small packages name their licence, and leave its text to React's.
+  const text = readFileSync(
+    folder.endsWith("/react-compiler-runtime") ? "node_modules/react/LICENSE" : `${folder}/${file}`,
+    "utf8",
+  );
+  return `/*! ${folder.replace("node_modules/", "")}\n\n${text.trim()}\n*/\n`;
+}
 
-if (!process.argv.includes("--check")) {
-  writeFileSync(BUNDLE, script);
-} else if (readFileSync(BUNDLE, "utf8") !== script) {
-  console.error("weave_airflow/static/weave.js does not match ui/src. Run `make ui`.");
-  process.exit(1);
+for (const [name, entry] of Object.entries(BUNDLES)) {
+  const { outputFiles, metafile } = await build({
+    entryPoints: [entry],
+    bundle: true,
+    format: "esm",
+    legalComments: "none",
+    loader: { ".css": "text" },
+    metafile: true,
+    minify: true,
+    plugins: [borrow],
+    target: "es2022",
+    write: false,
+  });
+  const folders = Object.keys(metafile.inputs).flatMap((path) => path.match(/^node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []);
+  const licences = [...new Set(folders)].sort().map(licence);
+  const script = [outputFiles[0].text, ...licences].join("").replaceAll("\r\n", "\n");
+  const bundle = `../weave_airflow/static/${name}`;
+  if (!process.argv.includes("--check")) {
+    writeFileSync(bundle, script);
+  } else if (readFileSync(bundle, "utf8") !== script) {
+    console.error(`weave_airflow/static/${name} does not match ui/src. Run \`make ui\`.`);
+    process.exit(1);
+  }
 }

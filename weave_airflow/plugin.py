@@ -53,7 +53,8 @@ def _icon() -> str:
 
 def _react_apps() -> list[dict[str, object]]:
     """Each name is a global that the bundle sets. The page and the tab share theirs, which is also their label."""
-    version = hashlib.sha256(files("weave_airflow").joinpath("static", "weave.js").read_bytes()).hexdigest()[:12]
+    scripts = (files("weave_airflow").joinpath("static", name).read_bytes() for name in ("weave.js", "graph.js"))
+    version = hashlib.sha256(b"".join(scripts)).hexdigest()[:12]
     # With no leading slash, the address resolves under the prefix of [api] base_url.
     bundle = {"bundle_url": f"weave/page/weave.js?v={version}"}
     labelled = bundle | {"name": "Weave", "icon": _icon()}

@@ -144,5 +144,13 @@ with DAG("vendor_invoices", description="Loads the day's invoices, and always cl
 
     load_invoices() >> tidy_inbox()
 
+# Nothing makes this wait for cost_model, which has usually finished by then.
+with DAG("ledger_report", description="Totals the ledger, trusting that it has been loaded.", tags=["demo"]):
+    SQLExecuteQueryOperator(
+        task_id="department_totals",
+        conn_id="warehouse",
+        sql="SELECT department, sum(amount) AS amount FROM ledger GROUP BY department",
+    )
+
 with DAG("spend_marts", description="Builds the dbt project beside this file, and tests it.", tags=["demo"]):
     BashOperator(task_id="dbt_build", bash_command="dbt build", cwd=str(Path(__file__).parent / "spend"))

@@ -72,6 +72,8 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
         r'noticed the task "vendors" in "master_data": .*ignore_stability_threshold',
         r'noticed the task "dbt_build" in "spend_marts": The dbt test "not_null_postings_cost_centre" .* 2,000 rows',
         r'dbt skipped "spend_by_centre" for it',
+        r'noticed the task "department_totals" in "ledger_report": It read "ledger" .* while another DAG was writing',
+        r'schedule=\[Asset\("ledger"\)\].* written by "cost_model/load_ledger"',
         r'noticed the DAG "february_close": Its schedule .* can never fire',
     ):
         assert re.search(planted, output), output

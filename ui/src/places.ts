@@ -4,7 +4,7 @@ import { useCallback } from "react";
 import { useSearchParams } from "react-router-dom";
 
 export const FILTERS = ["search", "answer", "family", "dag", "tag", "unread"] as const;
-type Key = (typeof FILTERS)[number] | "view" | "page" | "finding";
+type Key = (typeof FILTERS)[number] | "view" | "page" | "finding" | "table" | "column";
 export type Place = Partial<Record<Key, string>>;
 
 export const dagPath = (dagId: string) => `/dags/${encodeURIComponent(dagId)}`;

@@ -9,10 +9,11 @@ from weave_airflow.checks.order import ORDER
 from weave_airflow.checks.rule import DagRule, Family, TaskRule
 from weave_airflow.checks.runs import RUNS
 from weave_airflow.checks.schedule import SCHEDULE
+from weave_airflow.checks.tables import TABLES
 from weave_airflow.extensions import RULES_GROUP, extensions
 from weave_airflow.model.wording import quoted
 
-_OWN = (CONFIGURATION, ORDER, RUNS, DATA, LOADS, SCHEDULE)
+_OWN = (CONFIGURATION, ORDER, RUNS, DATA, LOADS, TABLES, SCHEDULE)
 
 
 def _with_added_rules() -> tuple[dict[str, Family], list[str]]:

@@ -59,6 +59,8 @@ class Needs(Flag):
     # These two build on TABLES, and ask the warehouse.
     COMPILED = auto()
     VIEWS = auto()
+    # Builds on VIEWS: the other DAGs' tasks around each table, and when they ran. The graph is worked out with it.
+    GRAPH = auto()
 
 
 @dataclass(frozen=True)

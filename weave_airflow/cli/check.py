@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from functools import partial
 from typing import TextIO
 
 from weave_airflow.airflow_io.quiet import quiet_airflow
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.cli.console import CommandError, progress, say, show
+from weave_airflow.engines.saved.file import CatalogError, read_catalog
+from weave_airflow.model.finding import FILE_PREFIX, Answer
 from weave_airflow.model.wording import count
+from weave_airflow.scan.change import check_change
 from weave_airflow.scan.files import CheckError, check_path
 
 
@@ -17,13 +22,23 @@ def check(args: Namespace, out: TextIO) -> int:
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACK_DEPTH"] = "100"
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACKS"] = "True"
     try:
+        catalog = read_catalog(args.catalog) if args.catalog else None
         with quiet_airflow(), progress("Importing files") as loading, progress("Judging DAGs") as judging:
-            checked = check_path(
-                args.path, offline=args.offline, dialect=args.dialect, loading=loading, judging=judging
+            judge = partial(
+                check_path,
+                offline=args.offline,
+                dialect=args.dialect,
+                catalog=catalog,
+                loading=loading,
+                judging=judging,
             )
-    except CheckError as error:
+            checked = judge(args.path) if args.base is None else check_change(args.path, args.base, judge)
+    except (CheckError, CatalogError) as error:
         raise CommandError(str(error)) from None
-    show(checked.report, args.format, out)
-    if lacking := sum(bool(failure.remedy) for failure in checked.loaded.failures):
-        say(f"weave check: {count(lacking, 'file')} could not be loaded here, so the check does not pass.")
-    return 1 if checked.report.problems or checked.loaded.failures else 0
+    report = checked.report
+    show(report, args.format, out)
+    unloaded = [each for each in report.findings if each.rule in FILE_RULES and each.dag_id.startswith(FILE_PREFIX)]
+    lacking = [each for each in unloaded if each.answer is Answer.UNCHECKED and each.id not in report.at_base]
+    if lacking:
+        say(f"weave check: {count(len(lacking), 'file')} could not be loaded here, so the check does not pass.")
+    return 1 if report.new_problems or lacking else 0

@@ -33,10 +33,10 @@ def logs_to_stderr() -> Iterator[TextIO]:
 
 
 def show(report: Report, form: str, out: TextIO) -> None:
-    from weave_airflow.findings.report import document, sarif, text
+    from weave_airflow.findings.report import document, markdown, sarif, text
 
-    if form == "text":
-        print(text.as_text(report), file=out)
+    if form in ("text", "markdown"):
+        print((text.as_text if form == "text" else markdown.as_markdown)(report), file=out)
     else:
         print(json.dumps((sarif.as_sarif if form == "sarif" else document.as_document)(report), indent=2), file=out)
 

@@ -21,7 +21,7 @@ def scan(args: Namespace, out: TextIO) -> int:
     with database() as session:
         now = args.at or datetime.now(UTC)
         with progress("Judging DAGs") as step:
-            outcomes = judge_deployment(session, now, step)
+            outcomes = judge_deployment(session, now, step, is_for_store=not args.at)
         if args.at:
             result = reports.report_at(session, outcomes, now)
         else:

@@ -77,7 +77,32 @@ COMMANDS = (
         "check",
         "Judge DAG files, with no Airflow running",
         "check",
-        _FILES | {"--format": _FORMAT | {"choices": ["text", "json", "sarif"]}},
+        _FILES
+        | {
+            "--base": {"metavar": "REF", "help": "a git revision: only problems that it lacks fail the check"},
+            "--catalog": {"type": Path, "metavar": "FILE", "help": "judge SQL against this, and open no connection"},
+            "--format": _FORMAT | {"choices": ["text", "json", "sarif", "markdown"]},
+        },
+    ),
+    Command(
+        "catalog",
+        "Save the warehouse's tables, columns and types, for `weave check --catalog`",
+        "catalog",
+        {
+            "file": {"type": Path, "nargs": "?", "metavar": "FILE", "help": "where to (default: standard output)"},
+            "--output": {"type": Path, "metavar": "FILE", "help": "the same as FILE"},
+            "--connection": {"action": "append", "metavar": "ID", "help": "only this connection; may be repeated"},
+            "--dags": {"type": Path, "metavar": "PATH", "help": "take the connections from these DAG files"},
+        },
+    ),
+    Command(
+        "impact",
+        "Say which tasks read a table or column, and what is made from it",
+        "impact",
+        {
+            "names": {"nargs": "+", "metavar": "NAME", "help": "schema.table or schema.table.column"},
+            "--format": _FORMAT,
+        },
     ),
     Command(
         "sync",

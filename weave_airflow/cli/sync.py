@@ -11,7 +11,7 @@ from typing import TextIO
 
 from weave_airflow.cli.console import CommandError, tell
 from weave_airflow.model.wording import count, printable, quoted
-from weave_airflow.scan.files import shown_path
+from weave_airflow.scan.places import shown_path
 from weave_airflow.sync import command
 from weave_airflow.sync.command import FilesReview, SyncError
 from weave_airflow.sync.patching.diff import unified_diff

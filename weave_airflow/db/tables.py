@@ -5,7 +5,7 @@ from sqlalchemy.dialects import mysql
 
 from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
 # On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
@@ -120,6 +120,32 @@ measurement = Table(
     Column("batches", LongText),
 )
 
+# These four are the graph. Their columns are the fields of model/across/graph.py.
+graph = Table(
+    "weave_graph",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("fingerprint", String(32), nullable=False),
+    Column("as_of", UtcDateTime, nullable=False),
+    Column("unseen", JSON, nullable=False),
+)
+
+node = Table(
+    "weave_table",
+    metadata,
+    Column("id", String(16), primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("database_name", Text, nullable=False),
+    Column("conn_id", StringID()),
+    Column("table_columns", JSON),
+    Column("is_view", Boolean, nullable=False),
+    Column("other_ids", JSON, nullable=False),
+    # Its last known writer, which stays when that has gone, and since when it has had none.
+    Column("writer_dag_id", StringID()),
+    Column("writer_task_id", StringID()),
+    Column("lost_at", UtcDateTime),
+)
+
 table_use = Table(
     "weave_table_use",
     metadata,
@@ -127,6 +153,20 @@ table_use = Table(
     Column("task_id", StringID(), primary_key=True),
     Column("table_id", String(16), primary_key=True, index=True),
     Column("writes", Boolean, primary_key=True),
+    Column("how", String(16)),
+    Column("columns_read", JSON),
+    Column("guessed", JSON),
+)
+
+flow = Table(
+    "weave_table_flow",
+    metadata,
+    Column("dag_id", StringID(), primary_key=True),
+    Column("task_id", StringID(), primary_key=True),
+    Column("source_id", String(16), primary_key=True, index=True),
+    Column("target_id", String(16), primary_key=True, index=True),
+    Column("how", String(16), nullable=False),
+    Column("pairs", JSON),
 )
 
 schedule = Table(

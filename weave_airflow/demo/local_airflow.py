@@ -201,5 +201,12 @@ class Visitor:
 
         return self._airflow.wait_for(f'a run of "{dag_id}" to end', ended)
 
+    def wait_for_task(self, dag_id: str, run_id: str, task_id: str, *, to_end: bool) -> None:
+        def is_there() -> bool:
+            state = self.get(f"/api/v2/dags/{dag_id}/dagRuns/{run_id}/taskInstances/{task_id}")["state"]
+            return state in ("success", "failed") or (state == "running" and not to_end)
+
+        self._airflow.wait_for(f'the task "{task_id}"', is_there)
+
     def run(self, dag_id: str, **conf: Any) -> str:
         return self.wait_for_run(dag_id, self.trigger(dag_id, **conf))

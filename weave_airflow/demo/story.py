@@ -44,7 +44,7 @@ def prepare(airflow: LocalAirflow) -> None:
 
 
 def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
-    admin.wait_for_dags("weave", "margin_report", "master_data", "spend_marts", *PIPELINES)
+    admin.wait_for_dags("weave", "margin_report", "ledger_report", "master_data", "spend_marts", *PIPELINES)
     late = ["master_data"]
     if shutil.which("dbt", path=airflow.env["PATH"]):
         late.append("spend_marts")
@@ -54,6 +54,9 @@ def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> N
         _deliver_files(airflow.home / "inbox", day)
         due = (*PIPELINES, *late) if day >= DAYS - 1 else PIPELINES
         runs = {dag_id: admin.trigger(dag_id) for dag_id in due}
+        # The report usually starts just after the ledger is loaded. On the last day that is still going on.
+        admin.wait_for_task("cost_model", runs["cost_model"], "load_ledger", to_end=day < DAYS)
+        runs["ledger_report"] = admin.trigger("ledger_report")
         states = [f"{dag_id} {admin.wait_for_run(dag_id, run_id)}" for dag_id, run_id in runs.items()]
         say(f"Day {day} of {DAYS}: {', '.join(states)}")
     say('Running the "weave" DAG')

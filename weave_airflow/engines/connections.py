@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -15,6 +15,8 @@ from weave_airflow.engines.interface import UNKNOWN, Address, Capability, Engine
 from weave_airflow.engines.link import Link, unavailable
 from weave_airflow.engines.profiling import Profiler, UnmeasuredError, reasons_only
 from weave_airflow.engines.registry import engine_named, engines
+from weave_airflow.engines.saved.file import SavedCatalog
+from weave_airflow.engines.saved.link import saved_link
 from weave_airflow.engines.writing import WAIT_SECONDS, Writer
 from weave_airflow.model.analysis import Unverified
 from weave_airflow.model.finding import stable_id
@@ -25,9 +27,16 @@ from weave_airflow.model.wording import listed
 class Warehouses:
     """Opens each connection at most once."""
 
-    def __init__(self, allowed: Sequence[str], *, offline: bool = False, fallback: Engine | None = None) -> None:
+    def __init__(
+        self,
+        allowed: Sequence[str],
+        *,
+        offline: bool = False,
+        fallback: Engine | None = None,
+        saved: SavedCatalog | None = None,
+    ) -> None:
         self._allowed = allowed
-        self._offline = offline
+        self._offline, self._saved = offline or saved is not None, saved
         # For a connection whose engine is not known.
         self._fallback = fallback
         self._links: dict[tuple[str | None, str | None, str | None], Link] = {}
@@ -83,11 +92,26 @@ class Warehouses:
         servers = {server for same in self._identities.values() if table.server in same for server in same}
         return [table, *(replace(table, server=server) for server in sorted(servers) if server != table.server)]
 
+    def names_of(self, table: Table) -> list[Table]:
+        """The same as `twins`, in an order that does not depend on which was given."""
+        return sorted(self.twins(table), key=lambda each: (":///" in each.server, each))
+
+    def identities(self, servers: Collection[str]) -> frozenset[tuple[str, str]]:
+        return frozenset(
+            (server, who) for who, same in self._identities.items() for server in same if server in servers
+        )
+
+    def asked_for(self) -> list[tuple[str, str | None]]:
+        """Each connection so far, with the database that was chosen on it."""
+        return sorted({(conn_id, database) for conn_id, database, _ in self._links if conn_id}, key=str)
+
     def close(self) -> None:
         for link in self._links.values():
             link.close()
 
     def _open(self, conn_id: str | None, name: str | None, implied: str | None) -> Link:
+        if self._saved and (found := saved_link(self._saved, conn_id, name)):
+            return found
         direct = self.direct.get(conn_id or "")
         connection = direct.connection if direct else _lookup(conn_id)
         own = engine_named(connection.conn_type) if connection else None
@@ -97,6 +121,8 @@ class Warehouses:
         else:
             database = (engine or UNKNOWN).locate_undefined(conn_id, name)
         link = partial(Link, conn_id, engine)
+        if self._saved:
+            return link(database, Unverified(f'the catalog does not have the database of "{conn_id}"'))
         if self._offline:
             return link(database, Unverified("only a database can judge its SQL, and this check is offline"))
         if conn_id is None:

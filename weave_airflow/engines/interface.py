@@ -54,6 +54,10 @@ class CatalogueQueries:
     beneath: str | None = None
     # Each view's schema, name and text, where the engine keeps only that.
     views: str | None = None
+    # Given {schema} and {name}: a view's text, where `views` is not needed.
+    view: str | None = None
+    # Each table's and view's schema and name, and its columns as a JSON list of [place, name, type].
+    columns: str | None = None
     # Given {schema}, which may be empty, and {name}: the PL/pgSQL or SQL of each routine or materialized view that is
     # so called. It is empty for one that uses no table, and "?" for one in another language.
     routines: str | None = None

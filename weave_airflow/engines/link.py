@@ -39,6 +39,8 @@ class Link:
     compiler: Compiler | Unverified
     # It could be asked at other times.
     is_away: bool = False
+    # It is a saved catalog, which knows nothing of syntax, types or functions.
+    knows_only_names: bool = False
     _no_catalogue: bool = False
     _lock_waits: int = 0
     _tables: dict[Table, tuple[Column, ...] | None] = field(default_factory=dict)

@@ -51,6 +51,14 @@ def database_name(table: Table) -> str:
     return f"{table.server.removesuffix(':')}/{table.catalog}" if table.catalog else table.server.removesuffix(":")
 
 
+def database_title(table: Table) -> str:
+    """The same without its host or folder, for those who may not read connections."""
+    scheme, _, place = table.server.partition(":")
+    is_file = place.startswith("///") or scheme == "connection"
+    name = "" if table.server in engines() else table.catalog or place.rpartition("/")[2] * is_file
+    return f"{scheme} {name}".strip()
+
+
 def measured_as(uri: str, extra: Mapping[str, object]) -> str | None:
     """Gives the URI of an outlet's table, if that is measured with no connection."""
     with suppress(ValueError):

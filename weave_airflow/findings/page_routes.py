@@ -51,7 +51,7 @@ class Filters(BaseModel):
 
 
 @router.get("/{name}.js")
-def bundle(user: User, name: Literal["weave"]) -> Response:
+def bundle(user: User, name: Literal["weave", "graph"]) -> Response:
     """It needs no tables, so that the page itself can say when they are missing."""
     script = files("weave_airflow").joinpath("static", f"{name}.js").read_bytes()
     # The plugin puts the bundle's hash in the address.

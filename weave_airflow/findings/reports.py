@@ -59,7 +59,7 @@ def digest(session: Session, reader: Reader) -> Report:
 def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
     """A report of outcomes that are not stored."""
     report = _report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at)
-    downstream = Downstream((outcome.dag_id, use) for outcome in outcomes for use in outcome.uses or ())
+    downstream = Downstream((each.dag_id, use) for each in outcomes if each.graph for use in each.graph.uses)
     return _folded(replace(report, findings=tuple(map(downstream.listed_on, report.findings))))
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from weave_airflow.engines.connections import Warehouses
+from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.lineage.parse_cache import Parses
 from weave_airflow.lineage.scripts import ReadScript, SourcedStatement, rendered_name, words
 from weave_airflow.lineage.task_tables import Ledger
@@ -15,7 +16,7 @@ from weave_airflow.model.analysis import TaskAnalysis, Unverified
 from weave_airflow.model.definition import Reference, Script, TaskDefinition, Use
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.snapshot import Dag, Task
-from weave_airflow.model.tables import IndexedDag, KnownBy, TaskTables, Write
+from weave_airflow.model.tables import IndexedDag, KnownBy, TaskTables, Write, Writing
 
 _SPACES = re.compile(r"""('[^']*'|"[^"]*")|\s{2,}|[^\S ]""")
 
@@ -108,16 +109,24 @@ def _one_space(found: re.Match[str]) -> str:
     return found[1] or " "
 
 
-def index_entry(analysed: Dag) -> IndexedDag:
+def index_entry(analysed: Dag, warehouses: Warehouses) -> IndexedDag:
     tables = {} if analysed.stale else {task.task_id: task.analysis.tables for task in analysed.tasks}
+    writes: dict[str, list[Writing]] = defaultdict(list)
+    for task in analysed.tasks:
+        its, outlets = task.analysis.tables, set(map(table_of_asset, task.definition.outlets))
+        for table in its.writes:
+            is_one_of_many = its.was_watched and len(its.writes) > 1
+            writes[table.key].append(Writing(task.task_id, table in its.replaces, table in outlets, is_one_of_many))
     return IndexedDag(
         frozenset(analysed.task_ids),
         frozenset(group.group_id for group in analysed.groups),
         not (analysed.stale or analysed.unreadable),
-        frozenset(table.key for its in tables.values() for table in its.writes),
+        {key: tuple(its) for key, its in writes.items()},
         frozenset(table.key for its in tables.values() for table in its.drops | its.renames_away),
         {table.key: task_id for task_id, its in sorted(tables.items()) for table in its.makes},
         frozenset(name for its in tables.values() for name in its.objects),
+        {task_id: its.was_watched for task_id, its in tables.items() if its.incomplete_reason},
+        warehouses.identities({table.server for its in tables.values() for table in its.reads | its.writes}),
     )
 
 

@@ -19,9 +19,9 @@ class Uses:
     upstream: set[Table] = field(default_factory=set)
 
 
-def list_tables(analysed: Iterable[Dag], twins: Callable[[Table], Sequence[Table]]) -> dict[Table, Uses]:
-    """`twins` gives a table under each name of its server. It is listed under the first of them."""
-    one = cache(lambda table: min(twins(table), key=lambda each: (":///" in each.server, each)))
+def list_tables(analysed: Iterable[Dag], names_of: Callable[[Table], Sequence[Table]]) -> dict[Table, Uses]:
+    """`names_of` gives a table under each name of its server. It is listed under the first of them."""
+    one = cache(lambda table: names_of(table)[0])
     found: dict[Table, Uses] = defaultdict(Uses)
     for dag in analysed:
         for task in () if dag.stale else dag.tasks:

@@ -15,6 +15,7 @@ from airflow.sdk import Connection
 from weave_airflow.engines.connections import Warehouses
 from weave_airflow.engines.registry import engine_named, table_of_asset, table_of_file
 from weave_airflow.lineage.analyser import follow
+from weave_airflow.lineage.observed_columns import with_columns
 from weave_airflow.lineage.parse_cache import Parses
 from weave_airflow.lineage.routines import Routines
 from weave_airflow.lineage.scripts import ReadScript, SourcedStatement
@@ -38,6 +39,7 @@ class Observed:
     def __init__(self, record: Record, warehouses: Warehouses, started: float) -> None:
         self._record, self._warehouses, self._started = record, warehouses, started
         self._ledger = Ledger(was_watched=True)
+        self._scripts: list[ReadScript] = []
         self._places: dict[Place, str | None] = {}
         self._ways: dict[Table, Way] = {}
         # By server, for a table that no statement on that server names.
@@ -51,7 +53,8 @@ class Observed:
             self._follow(place, its)
         self._note_files()
         self._note_declared()
-        self.tables = replace(self._ledger.close(TaskDefinition()), identities=frozenset(self._identities))
+        tables = replace(self._ledger.close(TaskDefinition()), identities=frozenset(self._identities))
+        self.tables = with_columns(tables, self._scripts, record.compiled, warehouses)
 
     def writes(self) -> Iterator[Write]:
         """A load of no rows sends no INSERT, so a table that was only seen to be emptied is measured too."""
@@ -99,6 +102,7 @@ class Observed:
             )
         )
         follow(script, self._ledger)
+        self._scripts.append(script)
         self._servers[database.server] = way = (script.script.conn_id, place.database)
         self._ways |= {t: way for t in self._ledger.changed if t not in self._ways and t.server == database.server}
 

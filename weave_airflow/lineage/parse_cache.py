@@ -41,14 +41,18 @@ class Parses:
     def recall(self, text: str) -> None:
         """What is damaged, or was made by other code, is passed over."""
         with suppress(ValueError):
-            if (earlier := _json().validate_json(text)).parser == _parser():
+            if (earlier := _json().validate_json(text)).parser == version_of_code():
                 self._earlier = earlier
+
+    @property
+    def has_news(self) -> bool:
+        return self._has_news
 
     def news(self) -> str | None:
         """All that has been used, if some of it had to be parsed."""
         if not self._has_news:
             return None
-        used = _Kept(_parser(), self._used.scripts, self._used.probes)
+        used = _Kept(version_of_code(), self._used.scripts, self._used.probes)
         try:
             text = _json().dump_json(used, exclude_defaults=True).decode()
         except ValueError:  # half of a surrogate pair
@@ -86,9 +90,9 @@ def _json() -> TypeAdapter[_Kept]:
 
 
 @cache
-def _parser() -> str:
+def version_of_code() -> str:
     """Names it by its source, since Weave's version does not tell one commit from the next."""
     package = Path(__file__).parents[1]
-    files = sorted([*package.glob("sql/*.py"), *package.glob("engines/*/__init__.py")])
+    files = sorted([*package.glob("sql/*.py"), *package.glob("lineage/*.py"), *package.glob("engines/*/__init__.py")])
     sources = (file.read_text("utf-8") for file in files)
     return _hash(" ".join([version("sqlglot"), *sources]))

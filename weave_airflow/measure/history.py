@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import reduce
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import ColumnElement, String, Subquery, and_, cast, select
+from sqlalchemy import ColumnElement, String, Subquery, and_, cast, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata import xcom
@@ -93,6 +94,20 @@ def read_measurements(
         if measured_by.replace("-", "") == its_id.replace("-", ""):
             found[dag_id, run_id][task_id].append(_withholding(store.read(counts, sketches, batches), restricted))
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
+
+
+def read_rows(session: Session, tasks: Collection[tuple[str, str]], most: int) -> dict[str, list[tuple[datetime, int]]]:
+    """By a table's id, the rows that it had after each of these tasks' last runs."""
+    row = measurement.c
+    place = func.row_number().over(partition_by=(row.dag_id, row.task_id), order_by=row.taken_at.desc())
+    of_tasks = (row.dag_id.in_({dag_id for dag_id, _ in tasks}), tuple_(row.dag_id, row.task_id).in_(tasks))
+    ranked = select(row.counts, place.label("place")).where(*of_tasks).subquery()
+    found, restricted = defaultdict(list), settings().restricted_tables
+    for counts in session.scalars(select(ranked.c.counts).where(ranked.c.place <= most)):
+        for table in _withholding(store.read(counts, None), restricted).tables:
+            if table.counts and not table.counts.only_size:
+                found[table.id].append((table.taken_at, table.counts.rows))
+    return found
 
 
 def _withholding(measured: Measurement, restricted: Sequence[str]) -> Measurement:

@@ -224,7 +224,10 @@ class Measuring:
 
 
 def _has_a_secret(tables: TaskTables) -> bool:
-    return any(redact(table.key) != table.key for table in tables.reads | tables.changes)
+    names = {table.key for table in tables.reads | tables.changes}
+    names.update(name for each in tables.columns_read for name in (*each.names, *each.guessed))
+    names.update(name for each in tables.columns_made for _, name in each.pairs)
+    return any(redact(name) != name for name in names)
 
 
 def _redacted(reason: str | None) -> str | None:

@@ -24,6 +24,19 @@ class ErrorKind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Change:
+    """A task's statement that takes a column or a table away from others."""
+
+    dag_id: str
+    task_id: str
+    table: str
+    file: str | None = None
+    line: int | None = None
+    # A name on that line, to find it by where the SQL has no file of its own.
+    word: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class SqlError:
     kind: ErrorKind
     message: str
@@ -38,6 +51,8 @@ class SqlError:
     line: int | None = None
     # The statement before, at and after the fault, likewise with no string or comment.
     marked: tuple[str, ...] = ()
+    # It compiles until this has run.
+    change: Change | None = None
 
 
 @dataclass(frozen=True, slots=True)

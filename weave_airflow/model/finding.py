@@ -10,6 +10,7 @@ from datetime import datetime
 from enum import IntEnum, StrEnum
 from typing import Any
 
+from weave_airflow.model.across.graph import DagGraph
 from weave_airflow.model.verdict import About, Confidence
 
 # Stands for the DAG itself in a set of subjects. No task id is empty.
@@ -90,13 +91,6 @@ class Finding:
         return stable_id(self.incident, self.confidence, self.about.table_id, *self.about.failed_tasks or ())
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class TableUse:
-    task_id: str
-    table_id: str
-    writes: bool
-
-
 @dataclass(frozen=True, slots=True)
 class Outcome:
     dag_id: str
@@ -110,8 +104,8 @@ class Outcome:
     findings: tuple[Finding, ...]
     # The family did not run at all.
     failed: bool = False
-    # From the order family, for the lists of what is downstream. None keeps those that are stored.
-    uses: tuple[TableUse, ...] | None = None
+    # From the family of tables. None keeps what is stored.
+    graph: DagGraph | None = None
     # The tasks that were watched as they ran, and wrote no table.
     wrote_nothing: frozenset[str] = frozenset()
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, TypeVar
 
+from weave_airflow.model.across.history import Across
 from weave_airflow.model.analysis import TaskAnalysis
 from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.definition import Group, ImportFailure, TaskDefinition
@@ -114,6 +115,7 @@ class Dag:
     # Assets start its runs, which then have no logical date.
     dateless: bool = False
     unfinished: tuple[Unfinished, ...] = ()
+    across: Across = field(default_factory=Across)
 
     @property
     def is_file(self) -> bool:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from typing import Any
 
+from weave_airflow.model.across.graph import Pairs
 from weave_airflow.model.definition import Use
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.verdict import IncompleteReason
@@ -80,6 +81,21 @@ class Write:
     files: Files | None = None
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class ColumnsRead:
+    table: Table
+    names: tuple[str, ...] = ()
+    # It uses a column of each of these names, which may be this table's.
+    guessed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class ColumnsMade:
+    source: Table
+    target: Table
+    pairs: Pairs
+
+
 @dataclass(frozen=True, slots=True)
 class TaskTables:
     reads: frozenset[Table] = frozenset()
@@ -103,6 +119,10 @@ class TaskTables:
     # These two are of a run that was watched: that it was, and each server with who it said that it is.
     was_watched: bool = False
     identities: frozenset[tuple[str, str]] = frozenset()
+    # So are these, as far as its statements could be followed to columns. The last has the tables that dbt used.
+    columns_read: frozenset[ColumnsRead] = frozenset()
+    columns_made: frozenset[ColumnsMade] = frozenset()
+    of_dbt: frozenset[Table] = frozenset()
 
     @property
     def writes(self) -> frozenset[Table]:
@@ -122,6 +142,16 @@ class TaskTables:
 
 
 @dataclass(frozen=True, slots=True)
+class Writing:
+    task_id: str
+    replaces: bool = False
+    # The task names the table among its outlets.
+    is_asset: bool = False
+    # Its code writes other tables too, so that it can fail and still have written this one.
+    is_one_of_many: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class IndexedDag:
     """What the rules of one DAG need to know of another. Tables are named by their keys."""
 
@@ -129,10 +159,15 @@ class IndexedDag:
     group_ids: frozenset[str] = frozenset()
     # False where Airflow no longer parses it, or its definition could not be read.
     live: bool = True
-    writes: frozenset[str] = frozenset()
+    # Where it is not live, as its last definition had them.
+    writes: Mapping[str, tuple[Writing, ...]] = field(default_factory=dict)
     removes: frozenset[str] = frozenset()
     makers: Mapping[str, str] = field(default_factory=dict)
     objects: frozenset[str] = frozenset()
+    # The tasks whose tables only a run can show, each with whether one has.
+    code: Mapping[str, bool] = field(default_factory=dict)
+    # Each server that it reaches, with who that says it is.
+    identities: frozenset[tuple[str, str]] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,18 +200,21 @@ class Index:
         for part in parts:
             self.dags |= part.dags
             self.files = part.files or self.files
-        self._writers: dict[str, set[str]] = {}
+        self._writers: dict[str, list[tuple[str, Writing]]] = {}
         self._makers: dict[str, tuple[str, str]] = {}
         for dag_id, dag in sorted(self.dags.items()):
-            for key in dag.writes:
-                self._writers.setdefault(key, set()).add(dag_id)
+            for key, writings in dag.writes.items():
+                self._writers.setdefault(key, []).extend((dag_id, each) for each in writings)
             for key, task_id in dag.makers.items():
                 self._makers.setdefault(key, (dag_id, task_id))
         self._removed = {key for dag in self.dags.values() for key in dag.removes}
         self.objects = {name for dag in self.dags.values() for name in dag.objects}
 
     def is_written_outside(self, table: Table, dag_id: str) -> bool:
-        return bool(self._writers.get(table.key, set()) - {dag_id})
+        return any(other != dag_id for other, _ in self.writers(table))
+
+    def writers(self, table: Table, *, live: bool = True) -> list[tuple[str, Writing]]:
+        return [each for each in self._writers.get(table.key, ()) if self.dags[each[0]].live is live]
 
     def maker(self, table: Table) -> tuple[str, str] | None:
         """The DAG and task that create it."""

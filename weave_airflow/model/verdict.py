@@ -29,14 +29,18 @@ class About:
     cause: str | None = None
     file: str | None = None
     line: int | None = None
-    # These two are worked out for each reader: a file's DAGs, and the (DAG, task)s that read what it is about.
+    # It is about when another DAG wrote that table. Which DAG is never stored, since its reader may not see that one.
+    input_id: str | None = None
+    # These are worked out for each reader: a file's DAGs, and the (DAG, task)s that read what it is about, and that
+    # write its input.
     dag_ids: tuple[str, ...] | None = None
     downstream: tuple[tuple[str, str], ...] | None = None
+    upstream: tuple[tuple[str, str], ...] | None = None
 
     def as_evidence(self) -> dict[str, Any]:
         evidence = {name: value for name in _ABOUT if (value := getattr(self, name)) is not None}
-        if self.downstream:
-            evidence["downstream"] = [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in self.downstream]
+        for name in evidence.keys() & {"downstream", "upstream"}:
+            evidence[name] = [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in evidence[name]]
         return {name: list(value) if isinstance(value, tuple) else value for name, value in evidence.items()}
 
     @classmethod

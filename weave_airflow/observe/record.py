@@ -34,6 +34,8 @@ class Record:
         # The URIs of tables that an operator says it used, and whether it wrote each.
         self.declared: dict[tuple[str, bool], None] = {}
         self.dbt: DbtResults | None = None
+        # For each statement that stands for dbt's work, the compiled ones.
+        self.compiled: dict[str, list[str]] = {}
         # In a virtualenv, the programs that it started, each with its status. The task's own process follows them.
         self.calls: list[tuple[Call, int | None]] = []
         # The Airflow connections that it looked up, by id.
@@ -81,6 +83,7 @@ class Record:
         if other.dbt:
             self.add_dbt(other.dbt)
         self.attached |= other.attached
+        self.compiled |= other.compiled
         self.incomplete_reason = self.incomplete_reason or other.incomplete_reason
         self.doubt = self.doubt or other.doubt
 

@@ -9,6 +9,7 @@ from weave_airflow.operators.checks import (
     LoadChecksOperator,
     OrderChecksOperator,
     RunChecksOperator,
+    TableChecksOperator,
 )
 from weave_airflow.operators.digest import DigestOperator
 from weave_airflow.operators.loads import FolderLoadOperator, KeyedLoadOperator
@@ -29,5 +30,6 @@ __all__ = [
     "PlanScanOperator",
     "PublishFindingsOperator",
     "RunChecksOperator",
+    "TableChecksOperator",
     "apply_run_policy",
 ]

@@ -58,10 +58,18 @@ class LoadChecksOperator(CheckOperator):
     family = "loads"
 
 
+class TableChecksOperator(CheckOperator):
+    """Tables that are late or have lost their writer, and tasks that raced or trusted another DAG's write."""
+
+    family = "tables"
+    needs_tables = True
+
+
 CHECK_OPERATORS: tuple[type[CheckOperator], ...] = (
     ConfigurationChecksOperator,
     OrderChecksOperator,
     RunChecksOperator,
     DataChecksOperator,
     LoadChecksOperator,
+    TableChecksOperator,
 )

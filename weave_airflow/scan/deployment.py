@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -20,6 +20,7 @@ from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Needs
 from weave_airflow.db import tables
 from weave_airflow.findings.store import findings
+from weave_airflow.graph import store as graph_store
 from weave_airflow.lineage.listing import Uses
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.keys import FINDINGS_XCOM_KEY, HANDSHAKE_XCOM_PREFIX, INDEX_XCOM_KEY, SCAN_DAG_ID
@@ -60,9 +61,9 @@ def snapshot_page(session: Session, shard: Shard, after: str, needs: Needs = Nee
     return replace(page, next_after=dag_ids[-1] if len(left) > len(dag_ids) else None)
 
 
-def judge_deployment(session: Session, now: datetime, judging: Progress) -> list[Outcome]:
+def judge_deployment(session: Session, now: datetime, judging: Progress, *, is_for_store: bool = True) -> list[Outcome]:
     """Runs a whole scan in this process."""
-    with scanning(DatabaseSource(session, list_dag_ids(session, now), now), FAMILIES.values()) as scanner:
+    with scanning(DatabaseSource(session, list_dag_ids(session, now), now, is_for_store), FAMILIES.values()) as scanner:
         return scanner.judge(Index([IndexPart(scanner.find_tables(), search_files(local_bundles()))]), judging)
 
 
@@ -72,6 +73,19 @@ def known_tables(session: Session) -> dict[Table, Uses]:
         return scanner.list_tables()
 
 
+def connections_used(session: Session) -> list[tuple[str, str | None]]:
+    now = datetime.now(UTC)
+    with scanning(DatabaseSource(session, list_dag_ids(session, now), now), ()) as scanner:
+        return scanner.list_connections()
+
+
+def renew_graph(session: Session, dag_ids: Sequence[str]) -> None:
+    """Works these DAGs' graphs out now, and stores them."""
+    with scanning(DatabaseSource(session, dag_ids, datetime.now(UTC)), [FAMILIES["tables"]]) as scanner:
+        graph_store.save(session, scanner.judge())
+    session.commit()
+
+
 def publish(session: Session, publication: Publication) -> int:
     """Stores a whole scan in the caller's transaction, and says how many outcomes were news."""
     now = datetime.now(UTC)
@@ -79,6 +93,8 @@ def publish(session: Session, publication: Publication) -> int:
     failed = _failed_outcomes(session, publication.failures, dag_ids, publication.started_at)
     stored = findings.publish(session, [*failed, *publication.outcomes])
     findings.forget_other_dags(session, dag_ids, now)
+    graph_store.save(session, publication.outcomes)
+    graph_store.forget_others(session, dag_ids, now)
     outbox.queue(session, now)
     retention.purge(session, now, settings().retention_days)
     retention.purge_other_channels(session, settings().alert_channels, now, settings().retention_days)

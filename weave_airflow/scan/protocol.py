@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from weave_airflow.checks.rule import Needs
+from weave_airflow.model.across.history import Past, Question
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.snapshot import Dag
 
@@ -36,6 +37,8 @@ class SnapshotPage:
     dags: tuple[Dag, ...]
     next_after: str | None
     parses: Mapping[str, str] = field(default_factory=dict)
+    # The fingerprints of the stored graphs.
+    graphs: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +68,9 @@ class Source(ABC):
     def definition(self, dag_id: str) -> Dag | None:
         """Gives a DAG from outside the pages, for the tables that its tasks make."""
         return None
+
+    def past(self, question: Question) -> Past:
+        return Past()
 
     def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:  # noqa: B027
         """Stores them for the next scan, if it can."""

@@ -14,6 +14,7 @@ from weave_airflow.checks.rule import Needs
 from weave_airflow.db.sessions import Db
 from weave_airflow.db.tables import MAX_USER_NAME
 from weave_airflow.findings.store import messages
+from weave_airflow.model.across.history import Past, Question
 from weave_airflow.model.keys import DIGEST_DAG_ID, SCAN_DAG_ID
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.scan import background, parse_store, run_end
@@ -25,7 +26,7 @@ from weave_airflow.scan.snapshot import DatabaseSource
 T = TypeVar("T")
 
 router = APIRouter()
-_PAGE, _DAG = TypeAdapter(SnapshotPage), TypeAdapter(Dag)
+_PAGE, _DAG, _PAST = TypeAdapter(SnapshotPage), TypeAdapter(Dag), TypeAdapter(Past)
 _SCAN_TASK = [Depends(task_of(SCAN_DAG_ID))]
 
 
@@ -84,6 +85,14 @@ def _read(body: bytes, kind: type[T]) -> T:
 def keep_parses(session: Db, body: Annotated[bytes, Depends(_body)]) -> None:
     parse_store.save(session, _read(body, NewParses).by_dag)
     session.commit()
+
+
+@router.post("/past", dependencies=_SCAN_TASK)
+def past(session: Db, body: Annotated[bytes, Depends(_body)]) -> Response:
+    question = _read(body, Question)
+    return Response(
+        _PAST.dump_json(DatabaseSource(session, (), question.now).past(question)), media_type="application/json"
+    )
 
 
 @router.post("/publish", dependencies=_SCAN_TASK)

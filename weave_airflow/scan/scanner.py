@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from datetime import datetime
-from functools import reduce
+from functools import partial, reduce
+from itertools import product
 from operator import or_
 
 from weave_airflow.allocation.checking import check_allocation
+from weave_airflow.checks.data import DATA
 from weave_airflow.checks.engine import judge, not_judged
 from weave_airflow.checks.rule import Family, Needs
 from weave_airflow.engines.connections import Warehouses
-from weave_airflow.engines.interface import Engine
+from weave_airflow.lineage.across import Neighbours, faults_among
 from weave_airflow.lineage.analyser import Analyser, index_entry
 from weave_airflow.lineage.beneath import with_beneath
+from weave_airflow.lineage.graph import GraphMaker
 from weave_airflow.lineage.listing import Uses, list_tables
-from weave_airflow.model.finding import Outcome, TableUse
+from weave_airflow.model.across.history import Past
+from weave_airflow.model.finding import Outcome
 from weave_airflow.model.schedule import Namespace
 from weave_airflow.model.snapshot import Context, Dag, Ending
 from weave_airflow.model.tables import Index, IndexedDag, Table
 from weave_airflow.scan.protocol import SnapshotPage, Source
 from weave_airflow.schedules.cluster import read_namespaces
 from weave_airflow.settings import settings
+from weave_airflow.sql.script import keeping_trees
+from weave_airflow.validation.ahead import Ahead, Earlier
 from weave_airflow.validation.compiling import Validator
 
 Progress = Callable[[int, int], None]
@@ -37,13 +42,16 @@ class Scanner:
         self._source, self._analyser = source, Analyser(warehouses)
         self._of_tables = [family for family in families if Needs.TABLES in family.needs]
         self._analysed: dict[str, Dag] = {}
+        self._with_views: dict[str, Dag] = {}
+        self._graphs = GraphMaker(self._analyser)
+        self._validator: Validator | None = None
         self._held: list[SnapshotPage] = []
         self._outcomes: list[Outcome] = []
         self.namespaces: Mapping[tuple[str, str], Namespace] = {}
         # By DAG and run, those that a person stopped.
         self.stopped_runs: set[tuple[str, str]] = set()
         at_once = [family for family in families if family not in self._of_tables]
-        needs = _needs_of(families)
+        self._needs = needs = _needs_of(families)
         for page in source.pages(needs):
             self.namespaces = read_namespaces(page.dags, self.namespaces)
             self.stopped_runs |= {(d.dag_id, r.run_id) for d in page.dags for r in d.runs if r.ending is Ending.STOPPED}
@@ -60,7 +68,7 @@ class Scanner:
         for page in self._held:
             for dag in page.dags:
                 try:
-                    entries[dag.dag_id] = index_entry(self._analyse(dag))
+                    entries[dag.dag_id] = index_entry(self._analyse(dag), self._analyser.warehouses)
                 except Exception:  # noqa: BLE001
                     entries[dag.dag_id] = IndexedDag(live=False)
             if not self._of_tables:
@@ -69,35 +77,73 @@ class Scanner:
 
     def list_tables(self) -> dict[Table, Uses]:
         self.find_tables()
-        return list_tables(self._analysed.values(), self._analyser.warehouses.twins)
+        return list_tables(self._analysed.values(), self._analyser.warehouses.names_of)
+
+    def list_connections(self) -> list[tuple[str, str | None]]:
+        self.find_tables()
+        return self._analyser.warehouses.asked_for()
+
+    def look_ahead(self, index: Index, earlier: Earlier | None) -> Ahead:
+        """Has SQL judged against the tables as all the source's DAGs will leave them. `find_tables` comes first."""
+        self._validator = Validator(self._analyser, index, self._other, check_allocation)
+        self._validator.ahead = Ahead(self._validator, self._analysed.values(), earlier)
+        return self._validator.ahead
 
     def judge(self, index: Index | None = None, progress: Progress = lambda done, total: None) -> list[Outcome]:
-        validator = Validator(self._analyser, index or Index(), self._other, check_allocation)
-        outcomes, done = list(self._outcomes), 0
+        validator = self._validator or Validator(self._analyser, index or Index(), self._other, check_allocation)
+        index = validator.index
+        for server, identity in {each for dag in index.dags.values() for each in dag.identities}:
+            self._analyser.warehouses.know(server, identity)
+        neighbours, outcomes, done = Neighbours(index, self._analyser.warehouses), list(self._outcomes), 0
         for page in self._held:
-            outcomes += [
-                self._judge(family, dag, page.as_of, validator) for dag in page.dags for family in self._of_tables
-            ]
+            past = self._past(page, neighbours) if Needs.GRAPH in self._needs else Past()
+            for dag, family in product(page.dags, self._of_tables):
+                try:
+                    outcomes.append(self._judge(family, dag, page, validator, partial(neighbours.beside, past=past)))
+                except Exception as error:  # noqa: BLE001
+                    reason = f"reading it crashed ({type(error).__name__})"
+                    outcomes.append(not_judged(family, dag.dag_id, dag.task_ids, page.as_of, reason))
+            self._with_views.clear()
             self._keep_parses(page)
             progress(done := done + len(page.dags), sum(len(each.dags) for each in self._held))
         return outcomes
 
-    def _judge(self, family: Family, dag: Dag, as_of: datetime, validator: Validator) -> Outcome:
-        try:
-            dag = self._analyse(dag)
-            if Needs.COMPILED in family.needs:
-                dag = validator.compile(dag)
-            if Needs.VIEWS in family.needs:
-                dag = with_beneath(dag, self._analyser.warehouses)
-        except Exception as error:  # noqa: BLE001
-            return not_judged(family, dag.dag_id, dag.task_ids, as_of, f"reading it crashed ({type(error).__name__})")
-        outcome = judge(family, dag, Context(as_of, validator.index), as_of)
-        return replace(outcome, uses=_uses(dag)) if Needs.VIEWS in family.needs else outcome
+    def _judge(
+        self, family: Family, dag: Dag, page: SnapshotPage, validator: Validator, beside: Callable[[Dag], Dag]
+    ) -> Outcome:
+        dag = self._beneath(dag) if Needs.VIEWS in family.needs else self._analyse(dag)
+        if Needs.COMPILED in family.needs:
+            dag = validator.compile(dag)
+        context = Context(page.as_of, validator.index)
+        if Needs.GRAPH not in family.needs or dag.unreadable:
+            return judge(family, dag, context, page.as_of)
+        graph = self._graphs.graph_of(dag, page.graphs.get(dag.dag_id))
+        return replace(judge(family, beside(dag), context, page.as_of), graph=graph)
+
+    def _past(self, page: SnapshotPage, neighbours: Neighbours) -> Past:
+        dags = []
+        for dag in page.dags:
+            with suppress(Exception):  # which is told as the DAG is judged
+                dags.append(self._beneath(dag))
+        past = self._source.past(neighbours.question(dags, page.as_of))
+        # What this scan has found is newer than what is stored.
+        data = [each for each in self._outcomes if each.family == DATA.name]
+        faults = faults_among(finding for each in data for finding in each.findings)
+        return replace(past, faults=faults) if data else past
 
     def _analyse(self, dag: Dag) -> Dag:
         if dag.dag_id not in self._analysed:
-            self._analysed[dag.dag_id] = self._analyser.analyse(dag)
+            with keeping_trees() if Needs.GRAPH in self._needs else nullcontext():
+                analysed = self._analysed[dag.dag_id] = self._analyser.analyse(dag)
+                if Needs.GRAPH in self._needs and self._analyser.parses[dag.dag_id].has_news:
+                    with suppress(Exception):  # it is tried again, where only the graph's family bears that
+                        self._graphs.trace(analysed)
         return self._analysed[dag.dag_id]
+
+    def _beneath(self, dag: Dag) -> Dag:
+        if dag.dag_id not in self._with_views:
+            self._with_views[dag.dag_id] = with_beneath(self._analyse(dag), self._analyser.warehouses)
+        return self._with_views[dag.dag_id]
 
     def _other(self, dag_id: str) -> Dag | None:
         dag = self._analysed.get(dag_id) or self._source.definition(dag_id)
@@ -109,11 +155,9 @@ class Scanner:
 
 
 @contextmanager
-def scanning(
-    source: Source, families: Collection[Family], *, offline: bool = False, fallback: Engine | None = None
-) -> Iterator[Scanner]:
+def scanning(source: Source, families: Collection[Family], warehouses: Warehouses | None = None) -> Iterator[Scanner]:
     with (
-        closing(Warehouses(settings().connections, offline=offline, fallback=fallback)) as warehouses,
+        closing(warehouses or Warehouses(settings().connections)) as warehouses,
         ExitStack() as stack,
     ):
         if Needs.TABLES in _needs_of(families):
@@ -126,12 +170,3 @@ def scanning(
 def _needs_of(families: Collection[Family]) -> Needs:
     """A scanner with no family is there to find tables."""
     return reduce(or_, (family.needs for family in families)) if families else Needs.TABLES
-
-
-def _uses(dag: Dag) -> tuple[TableUse, ...]:
-    return tuple(
-        TableUse(task.task_id, table.id, writes)
-        for task in (() if dag.stale else dag.tasks)
-        for writes, tables in ((False, task.analysis.tables.reads), (True, task.analysis.tables.writes))
-        for table in tables.union(*(task.analysis.beneath.get(each, ()) for each in tables))
-    )

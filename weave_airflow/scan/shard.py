@@ -12,6 +12,7 @@ from weave_airflow.airflow_io.files.duplicate_dag_ids import local_bundles, sear
 from weave_airflow.airflow_io.running import delete_xcom
 from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.rule import Needs
+from weave_airflow.model.across.history import Past, Question
 from weave_airflow.model.finding import Outcome
 from weave_airflow.model.keys import FINDINGS_XCOM_KEY, INDEX_XCOM_KEY
 from weave_airflow.model.snapshot import Dag
@@ -38,6 +39,9 @@ class ServerSource(Source):
 
     def definition(self, dag_id: str) -> Dag:
         return self.server.get("/internal/definition", Dag, dag_id=dag_id)
+
+    def past(self, question: Question) -> Past:
+        return self.server.post("/internal/past", question, Past)
 
     def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:
         try:

@@ -8,12 +8,20 @@ from datetime import datetime
 
 from sqlalchemy.orm import Session
 
+from weave_airflow.airflow_io.metadata.assets import read_awaited
+from weave_airflow.airflow_io.metadata.attempts import read_attempts, read_on_time
+from weave_airflow.airflow_io.metadata.dags import read_dag_status
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.airflow_io.metadata.runs import read_runs, run_window
 from weave_airflow.airflow_io.metadata.unfinished import read_unfinished
+from weave_airflow.checks.data import DATA
 from weave_airflow.checks.rule import Needs
 from weave_airflow.engines.registry import table_of_asset
+from weave_airflow.findings.store import findings
+from weave_airflow.graph import store as graph_store
+from weave_airflow.lineage.across import faults_among
 from weave_airflow.measure.history import read_measurements, read_observed, take_in
+from weave_airflow.model.across.history import Across, Past, Question
 from weave_airflow.model.definition import TaskDefinition
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.snapshot import RECENT_RUNS, Dag, Run, Task
@@ -31,6 +39,8 @@ class DatabaseSource(Source):
     session: Session
     dag_ids: Sequence[str]
     now: datetime
+    # The outcomes will be stored, so those may leave out a graph that is.
+    is_for_store: bool = True
 
     def pages(self, needs: Needs) -> Iterator[SnapshotPage]:
         for start in range(0, len(self.dag_ids), PAGE_SIZE):
@@ -40,8 +50,21 @@ class DatabaseSource(Source):
                 track_changes(self.session, dag_ids)
             dags = snapshot(self.session, dag_ids, self.now, needs)
             parses = parse_store.load(self.session, dag_ids) if Needs.TABLES in needs else {}
+            graphs = (
+                graph_store.fingerprints(self.session, dag_ids) if Needs.GRAPH in needs and self.is_for_store else {}
+            )
             self.session.commit()  # a warehouse or a cluster may be slow, and a transaction should not wait on it
-            yield SnapshotPage(self.now, dags, None, parses)
+            yield SnapshotPage(self.now, dags, None, parses, graphs)
+
+    def past(self, question: Question) -> Past:
+        former = graph_store.former_writers(self.session, question.unwritten)
+        tasks = dict(question.tasks)
+        for dag_id, task_id in former.values():
+            tasks[dag_id] = tasks.get(dag_id, frozenset()) | {task_id}
+        attempts = read_attempts(self.session, tasks, question.now)
+        faults = faults_among(findings.about_tables(self.session, tasks, [DATA.name]))
+        self.session.commit()
+        return Past(attempts, faults, former)
 
     def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:
         parse_store.save(self.session, dict(by_dag))
@@ -55,6 +78,7 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
     unfinished = read_unfinished(session, dag_ids, now) if Needs.RUNS in needs else {}
     observed = read_observed(session, dag_ids)
     events = read_schedules(session, dag_ids, now) if Needs.SCHEDULES in needs else {}
+    across = _across(session, dag_ids, now) if Needs.GRAPH in needs else {}
     dags = []
     for dag in read_definitions(session, dag_ids):
         runs = tuple(
@@ -62,10 +86,17 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
         )
         tasks = tuple(_with_history(task, runs, observed.get((dag.dag_id, task.task_id))) for task in dag.tasks)
         schedules = events.get(dag.dag_id, dag.schedules)
-        dags.append(
-            replace(dag, tasks=tasks, runs=runs, schedules=schedules, unfinished=unfinished.get(dag.dag_id, ()))
-        )
+        dag = replace(dag, tasks=tasks, runs=runs, schedules=schedules, across=across.get(dag.dag_id, dag.across))
+        dags.append(replace(dag, unfinished=unfinished.get(dag.dag_id, ())))
     return tuple(dags)
+
+
+def _across(session: Session, dag_ids: Collection[str], now: datetime) -> dict[str, Across]:
+    on_time, awaited = read_on_time(session, dag_ids, now), read_awaited(session, dag_ids, now)
+    return {
+        dag_id: Across(status.paused, on_time.get(dag_id, frozenset()), dag_id in awaited, awaited.get(dag_id, ()))
+        for dag_id, status in read_dag_status(session, dag_ids).items()
+    }
 
 
 def _with_measurements(run: Run, measured: Mapping[str, Measurement] | None) -> Run:

@@ -13,12 +13,14 @@ from weave_airflow.db.state import NotMigratedError
 from weave_airflow.findings import metrics, page_routes
 from weave_airflow.findings import routes as user_routes
 from weave_airflow.findings.reports import NotFoundError, RefusedError
+from weave_airflow.graph import routes as graph_routes
 from weave_airflow.scan import routes as internal_routes
 from weave_airflow.sync import routes as sync_routes
 
 PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024
 MOST_PUBLISHED_BYTES = 128 * 1024 * 1024
+_LARGE = ("/internal/publish", "/internal/parses", "/internal/past")
 MOST_WAITING = 100
 # Apart, so that a busy page does not turn away Weave's own tasks and callback.
 MOST_OWN_WAITING = 500
@@ -31,6 +33,7 @@ _places = {most: asyncio.Semaphore(4 + most) for most in (MOST_WAITING, MOST_OWN
 app = FastAPI(title="Weave", openapi_url=None)
 app.include_router(user_routes.router)
 app.include_router(metrics.router)
+app.include_router(graph_routes.router)
 app.include_router(page_routes.router, prefix="/page")
 app.include_router(sync_routes.router, prefix="/page")
 app.include_router(internal_routes.router, prefix="/internal")
@@ -38,7 +41,7 @@ app.include_router(internal_routes.router, prefix="/internal")
 
 @app.middleware("http")
 async def keep_within_limits(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    limit = MOST_PUBLISHED_BYTES if request.url.path.endswith(("/internal/publish", "/internal/parses")) else MOST_BYTES
+    limit = MOST_PUBLISHED_BYTES if request.url.path.endswith(_LARGE) else MOST_BYTES
     if "transfer-encoding" in request.headers:
         return JSONResponse({"detail": "Send the body with a Content-Length."}, 411)
     if int(request.headers.get("content-length", 0)) > limit:

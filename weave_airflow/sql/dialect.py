@@ -60,6 +60,8 @@ class Dialect:
     # CREATE TABLE adds its query's columns to those that it lists.
     merges_columns: bool = False
     refuses_byte_order_mark: bool = False
+    # A double-quoted name that is no column is a string.
+    quotes_may_be_strings: bool = False
     # Its driver marks parameters with %.
     percent_parameters: bool = True
     # It converts no value unasked; or a column's type is only a hint.

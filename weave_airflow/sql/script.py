@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 
@@ -30,6 +32,8 @@ _HAS_BODY = re.compile(
     r"|BEGIN (?!TRANSACTION|WORK|TRAN\b|ISOLATION|READ|DEFERRED|IMMEDIATE|EXCLUSIVE)"
     r"|(IF|WHILE|LOOP|FOR|DELIMITER)\b"
 )
+
+_trees = ContextVar[dict[tuple[str, Dialect], exp.Expr] | None]("trees", default=None)
 
 # Its warnings quote the SQL.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -64,6 +68,22 @@ def parse_one(text: str, dialect: Dialect) -> tuple[exp.Expr, list[Token]]:
     """The tree of a statement that `read_script` has understood."""
     tokens = dialect.grammar.tokenize(text)
     return _parse(text, tokens, dialect), tokens
+
+
+@contextmanager
+def keeping_trees() -> Iterator[None]:
+    """Within it, `take_tree` does not parse a statement that has just been read."""
+    token = _trees.set({})
+    try:
+        yield
+    finally:
+        _trees.reset(token)
+
+
+def take_tree(text: str, dialect: Dialect) -> exp.Expr:
+    """The tree of a statement that `read_script` has understood. The caller may change it."""
+    kept = (_trees.get() or {}).pop((text, dialect), None)
+    return kept or parse_one(as_parsable(text) or text, dialect)[0]
 
 
 def read_name(text: str, dialect: Dialect) -> Name | None:
@@ -106,7 +126,10 @@ def _read(text: str, tokens: list[Token], dialect: Dialect) -> Statement:
     try:
         if command := read_command(own, tokens, dialect):
             return command
-        return read_tree(_parse(text, tokens, dialect), own, start, dialect)
+        statement = read_tree(tree := _parse(text, tokens, dialect), own, start, dialect)
+        if (trees := _trees.get()) is not None:
+            trees[own, dialect] = tree
+        return statement
     except Exception as error:  # noqa: BLE001
         if "recursion depth" in str(error):
             return _not_understood(own, "its SQL is nested too deeply to parse", whole=False)

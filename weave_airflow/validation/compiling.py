@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -17,6 +18,7 @@ from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Index, Table
 from weave_airflow.sql.names import CREATES
 from weave_airflow.sql.statement import Action, Name, Statement
+from weave_airflow.validation.ahead import Ahead
 from weave_airflow.validation.flaws import flaws_of
 from weave_airflow.validation.refusals import CompileError, Refusals
 from weave_airflow.validation.stub_tables import PredictedSchema, Shape, StubTables
@@ -34,6 +36,8 @@ class Result:
     allocation: list[SqlError | Unverified] | None = None
     # What the task leaves of the tables that it shapes.
     shapes: dict[Table, Shape | PredictedSchema] = field(default_factory=dict)
+    # The statements that did so.
+    steps: dict[Table, list[tuple[Action, SourcedStatement]]] = field(default_factory=dict)
 
 
 class Validator:
@@ -52,15 +56,17 @@ class Validator:
         self._results: dict[tuple[str, str], Result] = {}
         self._graphs: dict[str, tuple[Graph, dict[Table, list[str]]]] = {}
         self._depth = 0
+        # Without it, a table that exists is taken as it is until the task's own DAG changes it.
+        self.ahead: Ahead | None = None
 
     def compile(self, dag: Dag) -> Dag:
         # Upstream first, so that a long chain of stub tables needs no deep recursion.
         for task_id in self.graph(dag)[0].order:
-            self._result(dag, task_id)
+            self.result(dag, task_id)
         return replace(dag, tasks=tuple(self._with_results(dag, task) for task in dag.tasks))
 
     def _with_results(self, dag: Dag, task: Task) -> Task:
-        result = self._result(dag, task.task_id)
+        result = self.result(dag, task.task_id)
         allocation = None if result.allocation is None else tuple(dict.fromkeys(result.allocation))
         analysis = replace(task.analysis, compiled=tuple(dict.fromkeys(result.found)), allocation=allocation)
         return replace(task, analysis=analysis)
@@ -73,7 +79,7 @@ class Validator:
         for task_id in reversed(earlier[:-1]):
             if not any(graph.precedes(task_id, later) for later in last):
                 last.append(task_id)
-        left = [self._result(dag, task_id).shapes.get(table, PredictedSchema.UNKNOWN) for task_id in last]
+        left = [self.result(dag, task_id).shapes.get(table, PredictedSchema.UNKNOWN) for task_id in last]
         if len(left) > 1:  # each of those that run side by side knows only its own change
             return PredictedSchema.GONE if PredictedSchema.GONE in left else PredictedSchema.UNKNOWN
         return left[0] if left else None
@@ -84,7 +90,7 @@ class Validator:
             dag = self._fetch(maker[0])
             if dag is None or maker[1] not in dag.task_ids:
                 return PredictedSchema.UNKNOWN
-            return self._result(dag, maker[1]).shapes.get(table, PredictedSchema.UNKNOWN)
+            return self.result(dag, maker[1]).shapes.get(table, PredictedSchema.UNKNOWN)
         return PredictedSchema.UNKNOWN if self.index.comes_and_goes(table) else None
 
     def graph(self, dag: Dag) -> tuple[Graph, dict[Table, list[str]]]:
@@ -98,7 +104,7 @@ class Validator:
             self._graphs[dag.dag_id] = graph, shapers
         return self._graphs[dag.dag_id]
 
-    def _result(self, dag: Dag, task_id: str) -> Result:
+    def result(self, dag: Dag, task_id: str) -> Result:
         key = (dag.dag_id, task_id)
         if key not in self._results:
             if self._depth >= _MOST_DEPTH:
@@ -118,7 +124,7 @@ class Validator:
     def _validate(self, dag: Dag, task: Task) -> Result:
         result = Result()
         for read in self.analyser.scripts(dag, task):
-            script = ScriptValidator(self, dag, task, read, result.shapes)
+            script = ScriptValidator(self, dag, task, read, result)
             result.found += flaws_of(read)
             if read.script.allocation:
                 result.allocation = [*(result.allocation or ()), *self._check_allocation(script)]
@@ -129,14 +135,14 @@ class Validator:
 
 
 class ScriptValidator:
-    """It adds to `shapes` what its script leaves of the tables that it shapes."""
+    """It adds to `result` what its script leaves of the tables that it shapes."""
 
-    def __init__(
-        self, validator: Validator, dag: Dag, task: Task, read: ReadScript, shapes: dict[Table, Shape | PredictedSchema]
-    ) -> None:
-        self.read, self.session, self._link = read, read.session(), read.link
-        upstream, graph = partial(validator.left_upstream, dag, task), validator.graph(dag)[0]
-        self.stubs = StubTables(read, self.session, shapes, upstream, validator.made_elsewhere)
+    def __init__(self, validator: Validator, dag: Dag, task: Task, read: ReadScript, result: Result) -> None:
+        self.read, self.session, self._link, self._steps = read, read.session(), read.link, result.steps
+        upstream, graph, ahead = partial(validator.left_upstream, dag, task), validator.graph(dag)[0], validator.ahead
+        self._changed = partial(ahead.shape, dag, task) if ahead else lambda table, real: None
+        self._ahead, self._own = ahead, (dag.dag_id, task.task_id)
+        self.stubs = StubTables(read, self.session, result.shapes, upstream, validator.made_elsewhere, self._changed)
         self.refusals = Refusals(validator.analyser, validator.index, graph, dag, task, read, self.session)
 
     def run(self) -> Iterator[SqlError | Unverified]:
@@ -160,9 +166,35 @@ class ScriptValidator:
         except UnverifiedError as error:
             yield error.unverified
         except CompileError as error:
-            yield self.refusals.verdict(error, sourced, number)
-        self.stubs.step(statement, made)
+            verdict = self.refusals.verdict(error, sourced, number)
+            yield self._with_change(verdict, statement) if isinstance(verdict, SqlError) else verdict
+        for effect, (table, renamed) in zip(statement.effects, self.stubs.step(statement, made), strict=True):
+            if effect.action in (*CREATES, Action.DROP, Action.ALTER, Action.RENAME):
+                self._steps.setdefault(table, []).append((effect.action, sourced))
+            if renamed:
+                self._steps[renamed] = self._steps[table][::-1]
         self.refusals.step(statement)
+
+    def _with_change(self, error: SqlError, statement: Statement) -> SqlError | Unverified:
+        """Names the other task that takes away what it lacks."""
+        if not (self._ahead and error.name):
+            return error
+        for name in (*statement.reads, *(effect.table for effect in statement.effects)):
+            table, is_column = self.session.resolve(name), error.kind is ErrorKind.COLUMN
+            with suppress(UnverifiedError):
+                found = self._ahead.change(table, error.name if is_column else None, self._link.columns_of(table))
+                if (
+                    found
+                    and (found[0].dag_id, found[0].task_id) != self._own
+                    and (is_column or name.name == error.name)
+                ):
+                    # Code between the two in one DAG has been allowed for already.
+                    if found[1] and found[0].dag_id != self._own[0]:
+                        return Unverified(
+                            f"its database refused statement {error.statement} ({error.message}), but {found[1]}"
+                        )
+                    return replace(error, change=found[0])
+        return error
 
     def judge(self, sourced: SourcedStatement) -> None:
         """Returns only if the statement is clean."""
@@ -190,6 +222,14 @@ class ScriptValidator:
         if (changed or refusal or not is_prepared_whole) and (statement.reads or statement.effects):
             self._judge_in_parts(statement, needed)
         if gone := next((name for name, predicted in predictions.items() if predicted is PredictedSchema.GONE), None):
+            table = self.session.resolve(gone)
+            if (
+                self.stubs.is_untouched(table)
+                and self._changed(table, self._link.columns_of(table)) is PredictedSchema.GONE
+            ):
+                raise CompileError(
+                    Refusal(ErrorKind.TABLE, f'table "{table.label}" does not exist', gone.name), statement.text
+                )
             raise UnverifiedError(Unverified(f'it uses the table "{gone.name}" after that is dropped or renamed'))
 
     def _judge_in_parts(self, statement: Statement, needed: list[Name]) -> None:

@@ -41,15 +41,17 @@ class StubTables:
         shapes: dict[Table, Shape | PredictedSchema],
         left_upstream: Predictor,
         made_elsewhere: Predictor,
+        changed_elsewhere: Callable[[Table, Shape | None], Shape | PredictedSchema | None],
     ) -> None:
         self._link, self._session, self._parses, self._shapes = read.link, session, read.parses, shapes
         self._left_upstream, self._made_elsewhere = left_upstream, made_elsewhere
-        self._dialect = read.dialect
+        self._changed_elsewhere, self._dialect = changed_elsewhere, read.dialect
 
-    def step(self, statement: Statement, made: Shape | None) -> None:
-        """Moves the session past a statement. `made` is the shape of the table that it creates, if that is known."""
+    def step(self, statement: Statement, made: Shape | None) -> list[tuple[Table, Table | None]]:
+        """Does what the session's own does. `made` is the shape of the table that it creates, if that is known."""
         before = [self._shape_now(effect) for effect in statement.effects]
-        for effect, old, (table, renamed) in zip(statement.effects, before, self._session.step(statement), strict=True):
+        tables = self._session.step(statement)
+        for effect, old, (table, renamed) in zip(statement.effects, before, tables, strict=True):
             if renamed:
                 self._shapes |= {table: PredictedSchema.GONE, renamed: old or PredictedSchema.UNKNOWN}
             elif effect.action is Action.DROP:
@@ -60,9 +62,14 @@ class StubTables:
                 )
             elif effect.action in CREATES:
                 self._shapes[table] = old or made or PredictedSchema.UNKNOWN
+        return tables
 
     def _left(self, table: Table) -> Shape | PredictedSchema | None:
         return self._shapes.get(table) or self._left_upstream(table)
+
+    def is_untouched(self, table: Table) -> bool:
+        """Neither this task nor one before it in its DAG has shaped it."""
+        return self._left(table) is None
 
     def _probes(self, statement: Statement) -> Probes:
         return self._parses.probes(statement.text, self._dialect)
@@ -103,6 +110,8 @@ class StubTables:
         if table.schema == TEMPORARY:
             return predicted or PredictedSchema.UNKNOWN
         real = self._link.columns_of(table)
+        if predicted is None and made_elsewhere:
+            predicted = self._changed_elsewhere(table, real)
         if predicted is None and real is None and made_elsewhere:
             predictions = (self._made_elsewhere(candidate) for candidate in self._session.candidates(name))
             predicted = next((each for each in predictions if each), None)

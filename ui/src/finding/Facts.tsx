@@ -6,8 +6,8 @@ import { dagPath, runPath, taskPath } from "../places";
 import { capitalised, figure, moment } from "../wording";
 import { drawnKeys } from "./Drawing";
 
-// Those that become links, and two that only Weave's own code needs.
-const SHOWN_APART = ["run_id", "downstream", "table_id", "ticked", "unticked"];
+// Those that become links, and some that only Weave's own code needs.
+const SHOWN_APART = ["run_id", "upstream", "downstream", "table_id", "input_id", "ticked", "unticked"];
 const LABELS: Record<string, string> = {
   dag_ids: "DAGs",
   deviation: "Standard deviation",
@@ -24,12 +24,14 @@ export function Facts({ finding }: { finding: Finding }) {
   const { dag_id, task_id, evidence, first_seen, last_seen } = finding;
   const hidden = [...SHOWN_APART, ...drawnKeys(finding)];
   const runId = typeof evidence.run_id === "string" && evidence.run_id;
-  const downstream = (evidence.downstream ?? []) as { dag_id: string; task_id: string }[];
-  const readers = downstream.map((each) => (
-    <Go display="block" key={`${each.dag_id}/${each.task_id}`} to={taskPath(each.dag_id, each.task_id)}>
-      {each.dag_id} / {each.task_id}
-    </Go>
-  ));
+  const tasks = (listed: unknown) =>
+    Array.isArray(listed) &&
+    listed.length > 0 &&
+    listed.map((each) => (
+      <Go display="block" key={`${each.dag_id}/${each.task_id}`} to={taskPath(each.dag_id, each.task_id)}>
+        {each.dag_id} / {each.task_id}
+      </Go>
+    ));
   const facts: (readonly [string, ReactNode])[] = [
     [
       "DAG",
@@ -55,7 +57,8 @@ export function Facts({ finding }: { finding: Finding }) {
         </Go>
       ),
     ],
-    ["Downstream", readers.length > 0 && readers],
+    ["Written by", tasks(evidence.upstream)],
+    ["Downstream", tasks(evidence.downstream)],
     ...Object.entries(evidence)
       .filter(([key]) => !hidden.includes(key))
       .map(([key, value]) => [LABELS[key] ?? capitalised(key.replaceAll("_", " ")), written(value)] as const),

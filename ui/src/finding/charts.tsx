@@ -6,6 +6,8 @@ import { figure, moment } from "../wording";
 const colour = (token: string) => `var(--chakra-colors-${token})`;
 const [EARLIER, LATEST, USUAL] = [colour("brand-solid"), colour("fg-error"), colour("brand-muted")];
 
+type Point = { at: string; value: number };
+
 const PLAIN = { what: "Value", written: figure, most: Infinity };
 const TIME = { ...PLAIN, what: "Task time", written: (seconds: number) => `${figure(seconds)} s` };
 const SHARE = { written: (share: number) => `${figure(share * 100)}%`, most: 1 };
@@ -23,7 +25,7 @@ const UNITS: Record<string, typeof PLAIN> = {
 };
 
 export function History({ finding: { rule, evidence } }: { finding: Finding }) {
-  const points = evidence.history as { at: string; value: number }[];
+  const points = evidence.history as Point[];
   const { what, written, most } = "bytes" in evidence ? { ...PLAIN, what: "Bytes" } : (UNITS[rule] ?? PLAIN);
   const [low = 0, high = 0] = (evidence.usual as number[]).map((edge) => Math.min(edge, most));
   const values = points.map(({ value }) => value);
@@ -46,25 +48,46 @@ export function History({ finding: { rule, evidence } }: { finding: Finding }) {
           x={LEFT}
           y={y(high)}
         />
-        <polyline
-          fill="none"
-          points={values.map((value, i) => `${x(i)},${y(value)}`).join(" ")}
-          stroke={EARLIER}
-          strokeWidth={1.5}
-        />
-        {points.map(({ at, value }, i) => (
-          <g key={x(i)}>
-            <circle cx={x(i)} cy={y(value)} fill={i === last ? LATEST : EARLIER} r={i === last ? 5 : 3}>
-              <title>{`${moment(at)}: ${written(value)}`}</title>
-            </circle>
-            {(i === 0 || i === last) && (
-              <text textAnchor={i ? "end" : "start"} x={i ? WIDTH : LEFT} y={HEIGHT - 2}>
-                {moment(at)}
-              </text>
-            )}
-          </g>
-        ))}
+        <Line latest={LATEST} points={points} written={written} x={x} y={y} />
       </Plot>
+    </>
+  );
+}
+
+export function Rows({ points }: { points: Point[] }) {
+  const values = points.map(({ value }) => value);
+  const { x, y, ticks } = scales(points.length, values);
+  return (
+    <Plot label={`Rows, oldest first: ${values.map(figure).join("; ")}`} ticks={ticks} written={figure} y={y}>
+      <Line latest={EARLIER} points={points} written={figure} x={x} y={y} />
+    </Plot>
+  );
+}
+
+type LineProps = Pick<PlotProps, "y" | "written"> & { points: Point[]; x: (i: number) => number; latest: string };
+
+function Line({ points, x, y, written, latest }: LineProps) {
+  const last = points.length - 1;
+  return (
+    <>
+      <polyline
+        fill="none"
+        points={points.map(({ value }, i) => `${x(i)},${y(value)}`).join(" ")}
+        stroke={EARLIER}
+        strokeWidth={1.5}
+      />
+      {points.map(({ at, value }, i) => (
+        <g key={x(i)}>
+          <circle cx={x(i)} cy={y(value)} fill={i === last ? latest : EARLIER} r={i === last ? 5 : 3}>
+            <title>{`${moment(at)}: ${written(value)}`}</title>
+          </circle>
+          {(i === 0 || i === last) && (
+            <text textAnchor={i ? "end" : "start"} x={i ? WIDTH : LEFT} y={HEIGHT - 2}>
+              {moment(at)}
+            </text>
+          )}
+        </g>
+      ))}
     </>
   );
 }

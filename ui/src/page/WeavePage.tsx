@@ -9,6 +9,7 @@ import { Notice } from "../parts/Notice";
 import { usePlace } from "../places";
 import type { Fix } from "../sync/fix";
 import { SyncWindow } from "../sync/SyncWindow";
+import { Tables } from "../tables/Tables";
 import { dependencies } from "../wording";
 import { Dags } from "./Dags";
 import { Digest } from "./Digest";
@@ -36,20 +37,23 @@ export function WeavePage({ dagId }: { dagId?: string }) {
 
 function AllDags({ summary, fix }: { summary: Summary; fix: Fix }) {
   const [{ view }, go] = usePlace();
-  const shown = view === "dags" || view === "digest" ? view : "findings";
+  const shown = view === "dags" || view === "tables" || view === "digest" ? view : "findings";
   return (
     <>
       <Overview summary={summary} title="Weave" />
       <Tabs.Root
         colorPalette="brand"
         lazyMount
-        onValueChange={({ value }) => go({ ...NO_FILTERS, view: value === "findings" ? "" : value })}
+        onValueChange={({ value }) =>
+          go({ ...NO_FILTERS, table: "", column: "", view: value === "findings" ? "" : value })
+        }
         unmountOnExit
         value={shown}
       >
         <Tabs.List fontWeight="bold">
           <Tabs.Trigger value="findings">Findings</Tabs.Trigger>
           <Tabs.Trigger value="dags">DAGs</Tabs.Trigger>
+          <Tabs.Trigger value="tables">Tables</Tabs.Trigger>
           <Tabs.Trigger value="digest">Digest</Tabs.Trigger>
         </Tabs.List>
         <Tabs.Content pt={3} value="findings">
@@ -57,6 +61,9 @@ function AllDags({ summary, fix }: { summary: Summary; fix: Fix }) {
         </Tabs.Content>
         <Tabs.Content pt={3} value="dags">
           <Dags summary={summary} />
+        </Tabs.Content>
+        <Tabs.Content pt={3} value="tables">
+          <Tables />
         </Tabs.Content>
         <Tabs.Content pt={3} value="digest">
           <Digest />

@@ -2,6 +2,7 @@ import { Badge } from "@chakra-ui/react";
 import type { ReactNode } from "react";
 import { FiAlertCircle, FiCheck, FiHelpCircle, FiMinus } from "react-icons/fi";
 import type { DagRow, Finding } from "../documents";
+import type { TableRow } from "../tables/documents";
 import { count } from "../wording";
 
 const LOOKS = {
@@ -35,4 +36,10 @@ export function StateBadge({ dag }: { dag: DagRow }) {
   const problems = count(dag.problems, "problem");
   if (dag.low_confidence === dag.problems) return <Pill look="doubtful">{problems}, low confidence</Pill>;
   return <Pill look="problem">{problems}</Pill>;
+}
+
+export function TableBadge({ table: { state, problems } }: { table: TableRow }) {
+  if (state === "problem") return <Pill look={state}>{count(problems, "problem")}</Pill>;
+  if (state === "doubtful") return <Pill look={state}>{count(problems, "problem")}, low confidence</Pill>;
+  return <Pill look={state}>{STATES[state]}</Pill>;
 }

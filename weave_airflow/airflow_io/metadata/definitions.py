@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -44,6 +45,12 @@ def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
             dags[dag_id], bundle=bundle, stale=stale, import_failure=broken.get(id_of_file(bundle, file))
         )
     return list(dags.values())
+
+
+def changed_at(session: Session) -> dict[str, datetime]:
+    """When each DAG's definition last changed. Airflow overwrites a version that has had no run."""
+    latest = select(SerializedDagModel.dag_id, func.max(SerializedDagModel.last_updated))
+    return dict(session.execute(latest.group_by(SerializedDagModel.dag_id)).tuples().all())
 
 
 def id_of_file(bundle: str | None, file: str | None) -> str:

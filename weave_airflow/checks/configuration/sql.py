@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from weave_airflow.checks.configuration.results import verdict_on, what_is_missing
 from weave_airflow.checks.rule import TaskRule
@@ -22,13 +22,20 @@ def _problem(error: SqlError) -> Problem:
         text = f"Statement {error.statement} ({error.excerpt}) does not compile{clause}: {error.message.rstrip('.')}."
     cause = f'the {error.kind} "{error.name}" is missing on "{error.conn_id}"' if error.name else None
     about = replace(what_is_missing(error), cause=cause, file=error.file, line=error.line)
-    details = {
+    details: dict[str, object] = {
         "statement": error.statement,
         "sql": error.excerpt,
         "marked": list(error.marked),
         "error": error.message,
         "clause": error.clause,
     }
+    if change := error.change:
+        by = f'"{change.dag_id}/{change.task_id}"'
+        text = f'{text[:-1]}, once {by} has changed "{change.table}".'.replace(
+            " does not compile", " will not compile", 1
+        )
+        about = replace(about, cause=f'{by} takes away the {error.kind} "{error.name}"')
+        details["changed_by"] = asdict(change)
     return Problem(text, (error.excerpt, error.message), about, {key: value for key, value in details.items() if value})
 
 

@@ -9,6 +9,10 @@ from weave_airflow.sql.names import Database
 # A view's text is shown to a login that has SHOW VIEW.
 _VIEWS = """SELECT table_schema, table_name, view_definition FROM information_schema.views
     WHERE table_schema NOT IN ('sys', 'mysql')"""
+_COLUMNS = """SELECT table_schema, table_name, JSON_ARRAYAGG(JSON_ARRAY(ordinal_position, column_name, column_type))
+    FROM information_schema.columns
+    WHERE table_schema NOT IN ('sys', 'mysql', 'information_schema', 'performance_schema')
+    GROUP BY table_schema, table_name, BINARY table_name"""
 
 
 class _MySql(Engine):
@@ -33,7 +37,7 @@ ENGINE = _MySql(
     asset_parts=2,
     needs=("mysql",),
     compile=f"{__name__}.compiler:MySqlCompiler",
-    describe=CatalogueQueries(views=_VIEWS),
+    describe=CatalogueQueries(views=_VIEWS, columns=_COLUMNS),
     measure=f"{__name__}.profiler:open_profiler",
     may_bill=False,
 )

@@ -15,6 +15,14 @@ _BENEATH = """SELECT an.nspname, a.relname, bn.nspname, b.relname FROM (
     JOIN pg_class b ON b.oid = below JOIN pg_namespace bn ON bn.oid = b.relnamespace
     WHERE above != below AND a.relkind IN ('v', 'p', 'r', 'f') AND b.relkind != 'S'"""
 
+_VIEW = """SELECT pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'v' AND nspname = {schema} AND relname = {name}"""
+
+_COLUMNS = """SELECT nspname, relname, json_agg(json_build_array(attnum, attname, format_type(atttypid, atttypmod)))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
+    WHERE relkind IN ('r', 'v', 'm', 'p', 'f') AND attnum > 0 AND NOT attisdropped
+    AND nspname != 'information_schema' AND nspname !~ '^pg_' GROUP BY 1, 2"""
+
 _BODIES = """SELECT CASE
         WHEN lanname IN ('c', 'internal') AND proname !~ '^dblink' OR nspname = 'pg_catalog' THEN ''
         WHEN lanname IN ('sql', 'plpgsql') AND prosrc != '' THEN prosrc WHEN provolatile != 'v' THEN '' ELSE '?' END
@@ -56,7 +64,12 @@ ENGINE = _Postgres(
     needs=("psycopg", "airflow.providers.postgres"),
     compile=f"{__name__}.compiler:PostgresCompiler",
     describe=CatalogueQueries(
-        schemas="SELECT nspname FROM pg_namespace", beneath=_BENEATH, routines=_ROUTINES, triggers=_TRIGGERS
+        schemas="SELECT nspname FROM pg_namespace",
+        beneath=_BENEATH,
+        view=_VIEW,
+        columns=_COLUMNS,
+        routines=_ROUTINES,
+        triggers=_TRIGGERS,
     ),
     measure=f"{__name__}.profiler:open_profiler",
     write=f"{__name__}.writer:PostgresWriter",

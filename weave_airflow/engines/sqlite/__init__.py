@@ -12,6 +12,9 @@ from weave_airflow.sql.names import Database
 from weave_airflow.sql.statement import Statement
 
 _QUOTES = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|`[^`]*`|\[[^\]]*\]|"(?P<name>(?:[^"]|"")*)\"""", re.DOTALL)
+# One view that is broken would fail the whole query, so a view's columns are asked for when they are needed.
+_COLUMNS = """SELECT 'main', lower(t.name), json_group_array(json_array(cid, c.name, c.type))
+    FROM sqlite_master t, pragma_table_xinfo(t.name) c WHERE t.type = 'table' AND hidden != 1 GROUP BY t.name"""
 
 
 def _in_backticks(found: re.Match[str]) -> str:
@@ -42,9 +45,12 @@ ENGINE = _Sqlite(
         ctes_see_all=True,
         percent_parameters=False,
         typeless=True,
+        quotes_may_be_strings=True,
     ),
     compile=f"{__name__}.compiler:SqliteCompiler",
-    describe=CatalogueQueries(views="SELECT 'main', lower(name), sql FROM sqlite_master WHERE type = 'view'"),
+    describe=CatalogueQueries(
+        views="SELECT 'main', lower(name), sql FROM sqlite_master WHERE type = 'view'", columns=_COLUMNS
+    ),
     measure=f"{__name__}.profiler:open_profiler",
     write=f"{__name__}.writer:SqliteWriter",
     may_bill=False,

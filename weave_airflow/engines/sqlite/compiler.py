@@ -21,11 +21,12 @@ _KINDS = (
     # Most likely an earlier run made it, and the task drops it first.
     (r".* already exists|duplicate column name|there is already another table", ErrorKind.READ_ONLY),
 )
+_READING = ("table_info", "table_xinfo")
 
 
 def _never_a_pragma(action: int, name: str | None, *rest: str | None) -> int:
     """Some take effect as they are compiled."""
-    return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_PRAGMA and name != "table_info" else sqlite3.SQLITE_OK
+    return sqlite3.SQLITE_IGNORE if action == sqlite3.SQLITE_PRAGMA and name not in _READING else sqlite3.SQLITE_OK
 
 
 class SqliteCompiler:

@@ -28,10 +28,13 @@ def as_document(report: Report) -> dict[str, Any]:
             "no_rule": tally.no_rule,
             "wrote_nothing": tally.wrote_nothing,
             "problems": report.problems,
-        },
+        }
+        | ({} if report.base is None else {"new_problems": len(report.new_problems)}),
         "folded": report.folded,
         "findings": [
-            finding_document(finding) | ({} if report.read is None else {"read": finding.id in report.read})
+            finding_document(finding)
+            | ({} if report.read is None else {"read": finding.id in report.read})
+            | ({} if report.base is None else {"new": finding.id not in report.at_base})
             for finding in report.findings
         ],
     }

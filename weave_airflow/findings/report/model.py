@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from weave_airflow.model.finding import Finding, Tier
+from weave_airflow.model.finding import Answer, Finding, Tier
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,13 @@ class Report:
     read: frozenset[str] | None = None
     is_digest: bool = False
     by_dag: Mapping[str, Tally] = field(default_factory=dict)
+    # The revision that a change was judged against, and the ids of the findings that it had too.
+    base: str | None = None
+    at_base: frozenset[str] = frozenset()
+
+    @property
+    def new_problems(self) -> list[Finding]:
+        return [f for f in self.findings if f.answer is Answer.PROBLEM and f.id not in self.at_base]
 
     def folding_low_confidence(self) -> Report:
         kept = tuple(f for f in self.findings if f.tier is not Tier.LOW)

@@ -32,7 +32,7 @@ def as_sarif(report: Report) -> dict[str, Any]:
     run = {
         "tool": {"driver": {"name": "Weave", "rules": rules}},
         "invocations": [invocation],
-        "results": [_result(finding) for finding in problems],
+        "results": [_result(finding) | _state(finding, report) for finding in problems],
     }
     return {"version": "2.1.0", "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "runs": [run]}
 
@@ -50,6 +50,10 @@ def _result(finding: Finding) -> dict[str, Any]:
         "locations": [{"physicalLocation": place}],
         "partialFingerprints": {"weave/v1": finding.id},
     }
+
+
+def _state(finding: Finding, report: Report) -> dict[str, str]:
+    return {"baselineState": "unchanged" if finding.id in report.at_base else "new"} if report.base else {}
 
 
 def _message(text: str) -> dict[str, str]:

@@ -38,14 +38,34 @@ def no_rule_line(report: Report) -> str | None:
     return text
 
 
+def change_line(report: Report) -> str | None:
+    if report.base is None:
+        return None
+    new = len(report.new_problems)
+    text = f"Against {report.base}, this change brings {count(new, 'new problem') if new else 'no new problem'}."
+    old = report.problems - new
+    return text + f" {old:,} {'was' if old == 1 else 'were'} there before." * bool(old)
+
+
 def title(rule_id: str) -> str:
     return RULES[rule_id].title if rule_id in RULES else rule_id
 
 
 def sentence(finding: Finding) -> str:
     if finding.answer is Answer.PROBLEM:
-        return f"Weave noticed {_subject(finding)}: {finding.text}{_downstream(finding)}"
+        more = _breaks(finding) + _upstream(finding) + _downstream(finding)
+        return f"Weave noticed {_subject(finding)}: {finding.text}{more}"
     return unchecked_sentence([finding])
+
+
+def _breaks(finding: Finding) -> str:
+    details = finding.details
+    return f" It uses that at {details['breaks_in']}:{details['breaks_at']}." if "breaks_in" in details else ""
+
+
+def _upstream(finding: Finding) -> str:
+    writers = ["/".join(writer) for writer in finding.about.upstream or ()]
+    return f" That table is written by {quoted(writers)}." if writers else ""
 
 
 def _downstream(finding: Finding) -> str:

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from weave_airflow.findings.report.model import Report
-from weave_airflow.findings.report.sentences import headline, no_rule_line, sentence, unchecked_sentence
+from weave_airflow.findings.report.sentences import change_line, headline, no_rule_line, sentence, unchecked_sentence
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import count, moment, printable
 
 
 def as_text(report: Report) -> str:
     blocks = (
-        [headline(report), no_rule_line(report), *report.notices, _digest_line(report)],
+        [headline(report), no_rule_line(report), *report.notices, _digest_line(report), change_line(report)],
         [*_problems(report), _folded_line(report)],
         list(_unchecked(report)),
         [_made_line(report)],
@@ -24,14 +24,15 @@ def as_text(report: Report) -> str:
 
 def _problems(report: Report) -> Iterator[str]:
     by_cause: dict[str, list[Finding]] = defaultdict(list)
-    for finding in report.findings:
+    for finding in sorted(report.findings, key=lambda finding: finding.id in report.at_base):
         if finding.answer is Answer.PROBLEM:
             by_cause[finding.about.cause or finding.id].append(finding)
     for cause, findings in by_cause.items():
         if len(findings) > 1:
             yield f"Weave noticed {len(findings):,} problems with one cause: {cause}."
         for finding in findings:
-            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{_place(finding)}{_snoozed(finding)} [{finding.id}]"
+            notes = _place(finding) + _snoozed(finding) + " It was there before." * (finding.id in report.at_base)
+            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{notes} [{finding.id}]"
 
 
 def _place(finding: Finding) -> str:

@@ -15,7 +15,8 @@ from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.db.state import for_each, take_turn
 from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
 from weave_airflow.findings.store import snoozes
-from weave_airflow.model.finding import Answer, Finding, Outcome, TableUse, Tier
+from weave_airflow.model.across.graph import TableUse
+from weave_airflow.model.finding import Answer, Finding, Outcome, Tier
 from weave_airflow.model.verdict import About, Confidence
 
 # A DAG and a family.
@@ -41,7 +42,7 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
 
 def _digest(new: Outcome) -> str:
     said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence) for f in new.findings]
-    whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said, new.uses and sorted(new.uses))
+    whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said)
     return hashlib.blake2b(ascii((whole, sorted(new.wrote_nothing))).encode(), digest_size=16).hexdigest()
 
 
@@ -69,14 +70,6 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
         [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()],
     )
     for_each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
-    uses = {new.dag_id: new.uses for new in fresh.values() if new.uses is not None}
-    session.execute(delete(table_use).where(table_use.c.dag_id.in_(uses)))
-    rows = [
-        {"dag_id": dag_id, "task_id": use.task_id, "table_id": use.table_id, "writes": use.writes}
-        for dag_id, its in uses.items()
-        for use in its
-    ]
-    for_each(session, insert(table_use), rows)
 
     seen_again, appeared, gone = [], [], []
     for key, new in fresh.items():
@@ -135,10 +128,18 @@ def uses_around(session: Session, found: Iterable[Finding], visible: Collection[
     written = select(table_use.c.table_id).where(
         table_use.c.dag_id.in_({f.dag_id for f in problems}), table_use.c.writes
     )
-    named = {each.about.table_id for each in problems if each.about.table_id}
+    named = {table_id for each in problems if (table_id := each.about.table_id or each.about.input_id)}
     near = or_(table_use.c.table_id.in_(written), table_use.c.table_id.in_(named))
-    rows = session.execute(select(table_use).where(near, table_use.c.dag_id.in_(visible)))
+    listed = select(table_use.c.dag_id, table_use.c.task_id, table_use.c.table_id, table_use.c.writes)
+    rows = session.execute(listed.where(near, table_use.c.dag_id.in_(visible)))
     return [(row.dag_id, TableUse(row.task_id, row.table_id, row.writes)) for row in rows]
+
+
+def about_tables(session: Session, dag_ids: Collection[str], families: Collection[str]) -> list[Finding]:
+    """The open problems of these families that name a table."""
+    wanted = (finding.c.tier.in_((Tier.HIGH, Tier.LOW)), finding.c.dag_id.in_(dag_ids), finding.c.family.in_(families))
+    found = map(as_finding, session.execute(select(finding).where(*wanted)))
+    return [each for each in found if each.about.table_id or each.about.input_id]
 
 
 def oldest_reading(session: Session) -> datetime | None:
@@ -151,7 +152,7 @@ def forget_other_dags(session: Session, dag_ids: Collection[str], now: datetime)
     take_turn(session)
     left = update(finding).where(finding.c.dag_id.not_in(dag_ids), _is_open())
     session.execute(left.values(resolved_at=now, tier=None))
-    for table in (outcome, table_use, parse, schedule, snooze):
+    for table in (outcome, parse, schedule, snooze):
         session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
 
 

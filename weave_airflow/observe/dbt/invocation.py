@@ -105,8 +105,8 @@ class Invocation:
         except (OSError, LookupError, ValueError):
             found.miss("its dbt profile could not be read")
         else:
-            text = ";\n".join(statements_of(results["results"], manifest))
-            if text:
+            found.compiled = statements_of(results["results"], manifest)
+            if text := ";\n".join(found.compiled):
                 found.add(place, "", results["metadata"]["invocation_id"], text)
         return found
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from weave_airflow.model.dbt import DbtResults, Trouble
@@ -15,25 +15,31 @@ _TESTS = ("test", "unit_test")
 _STATUSES = {"fail": "fail", "warn": "warn", "error": "error", "partial success": "error"}
 _WRITING = re.compile(r"\b(?:INSERT|UPDATE|MERGE|COPY|CALL|TABLE\s+\S+\s+AS)\b", re.IGNORECASE)
 _VIEW = "CREATE OR REPLACE VIEW {} AS {}"
+_TABLE = "CREATE OR REPLACE TABLE {} AS {}"
 _APPEND = "INSERT INTO {} {}"
 # By materialization, the statement that does the same to a relation, given a query of its parents.
 _AS_SQL = {"view": _VIEW, "external": _VIEW, "incremental": _APPEND, "snapshot": _APPEND}
 
 
-def statements_of(results: Sequence[Json], manifest: Json) -> Iterator[str]:
-    """What it did, as SQL, so that the engine's own rules say which table each name means."""
-    nodes = _nodes(manifest)
+def statements_of(results: Sequence[Json], manifest: Json) -> dict[str, list[str]]:
+    """What it did, as SQL, so that the engine's own rules say which table each name means.
+
+    Each comes with the same around the node's compiled code, which tells the columns if it can be parsed.
+    """
+    nodes, found = _nodes(manifest), defaultdict[str, list[str]](list)
     for result in results:
         node = nodes.get(result["unique_id"], {})
         parents = ", ".join(dict.fromkeys(parent["relation_name"] for parent in _parents(node, nodes)))
         query = f"SELECT 1 FROM {parents}" if parents else "SELECT 1"
+        code = result.get("compiled_code") or node.get("compiled_code") or "?"
         if node.get("resource_type") in _BUILT and result["status"] == "success" and node.get("relation_name"):
-            form = _AS_SQL.get(node["config"]["materialized"], "CREATE OR REPLACE TABLE {} AS {}")
-            yield form.format(node["relation_name"], query)
+            form = _AS_SQL.get(node["config"]["materialized"], _TABLE)
+            found[form.format(node["relation_name"], query)].append(_TABLE.format(node["relation_name"], code))
         elif node.get("resource_type") == "test" and result["status"] != "skipped" and parents:
-            yield query
+            found[query].append(code)
             if node.get("relation_name"):  # where it stores its failures, which is not measured
-                yield f"CREATE TABLE {node['relation_name']} (n int)"
+                found[f"CREATE TABLE {node['relation_name']} (n int)"] = []
+    return dict(found)
 
 
 def writes_more(results: Sequence[Json], manifest: Json) -> bool:

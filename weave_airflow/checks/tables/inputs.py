@@ -1,0 +1,47 @@
+"""What the rules on a task's inputs share. They point at tasks, and make none of them count as checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+from weave_airflow.checks.runs.no_runs import no_runs
+from weave_airflow.model.across.history import Attempt, Input
+from weave_airflow.model.snapshot import RECENT_DAYS, Context, Dag
+from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
+
+
+def has_inputs(dag: Dag) -> bool:
+    return bool(dag.across.inputs)
+
+
+def each_input(
+    judge_input: Callable[[Input, Sequence[Attempt], Dag], Problem | Unchecked | None],
+) -> Callable[[Dag, Context], Verdict]:
+    """`judge_input` is given the reader's attempts that have ended, oldest first."""
+
+    def judge(dag: Dag, context: Context) -> Verdict:
+        said, since = [], context.now - timedelta(days=RECENT_DAYS)
+        for each in dag.across.inputs:
+            reads = [read for read in dag.across.attempts[each.task_id] if read.ended_at]
+            if reads and reads[-1].started_at >= since:
+                said.append(judge_input(each, reads, dag))
+            elif any(dag.across.attempts.values()):
+                said.append(Unchecked(f'"{each.task_id}" has not run in the last {RECENT_DAYS} days'))
+            else:
+                said.append(no_runs(dag, context))
+        return verdict_of(filter(None, said))
+
+    return judge
+
+
+def problem(source: Input, read: Attempt, text: str, details: Mapping[str, Any], doubt: str | None = None) -> Problem:
+    return Problem(
+        f"{text} Confidence is low: {doubt}." if doubt else text,
+        (source.table.id, read.run_id),
+        About(read.run_id, table=source.table.label, input_id=source.table.id),
+        details,
+        Confidence.LOW if doubt else Confidence.HIGH,
+        source.task_id,
+    )

@@ -1,0 +1,67 @@
+"""The stored graph, as far as one reader may see it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.metadata.definitions import changed_at
+from weave_airflow.db.tables import flow, graph, node, table_use
+from weave_airflow.graph.store import in_parts
+from weave_airflow.model.across.graph import How
+from weave_airflow.model.finding import FILE_PREFIX
+
+
+class VisibleGraph:
+    """A table is visible if a visible DAG uses it, and an edge if its DAG is visible."""
+
+    def __init__(self, session: Session, dag_ids: Collection[str]) -> None:
+        self.session, self.dag_ids = session, frozenset(dag_ids)
+
+    def is_visible(self) -> ColumnElement[bool]:
+        return node.c.id.in_(select(table_use.c.table_id).where(table_use.c.dag_id.in_(self.dag_ids)))
+
+    def labels(self) -> dict[str, str]:
+        return dict(self.session.execute(select(node.c.id, node.c.label).where(self.is_visible())).tuples().all())
+
+    def nodes(self, ids: Collection[str]) -> dict[str, Any]:
+        return {row.id: row for row in self._rows(select(node), node.c.id, ids)}
+
+    def connections(self) -> list[str]:
+        return list(self.session.scalars(select(node.c.conn_id).where(node.c.conn_id.is_not(None)).distinct()))
+
+    def views(self) -> set[str]:
+        return set(self.session.scalars(select(node.c.id).where(node.c.is_view)))
+
+    def uses(self, table_ids: Collection[str]) -> tuple[list[Any], set[str]]:
+        """The tasks that name them, and the ids of the hidden DAGs that do."""
+        named = select(table_use).where(table_use.c.how != How.CATALOGUE.value)
+        rows = list(self._rows(named, table_use.c.table_id, table_ids))
+        return [row for row in rows if row.dag_id in self.dag_ids], {row.dag_id for row in rows} - self.dag_ids
+
+    def flows(self, table_ids: Collection[str], *, into: bool = False) -> list[Any]:
+        rows = self._rows(select(flow), flow.c.target_id if into else flow.c.source_id, table_ids)
+        return [row for row in rows if row.dag_id in self.dag_ids]
+
+    def unseen(self) -> Iterator[tuple[str, str, str]]:
+        """Each task that may use tables which the graph lacks, and why."""
+        for dag_id, unseen in self.session.execute(select(graph.c.dag_id, graph.c.unseen)):
+            if dag_id in self.dag_ids:
+                yield from ((dag_id, task_id, reason) for task_id, reason in unseen.items())
+
+    def outdated(self) -> list[str]:
+        """The DAGs that are new, or have changed, since their graphs were stored."""
+        stored = dict(self.session.execute(select(graph.c.dag_id, graph.c.as_of)).tuples().all())
+        changed = changed_at(self.session)
+        return sorted(
+            dag_id
+            for dag_id in self.dag_ids
+            if not dag_id.startswith(FILE_PREFIX)
+            and (dag_id not in stored or changed.get(dag_id, stored[dag_id]) > stored[dag_id])
+        )
+
+    def _rows(self, query: Select[Any], column: ColumnElement[str], ids: Collection[str]) -> Iterator[Any]:
+        return (row for part in in_parts(ids) for row in self.session.execute(query.where(column.in_(part))))

@@ -1,0 +1,104 @@
+"""Each DAG's part of the graph, as the last scan left it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy.orm import Session
+
+from weave_airflow.db.state import for_each, take_turn
+from weave_airflow.db.tables import flow, graph, node, table_use
+from weave_airflow.model.across.graph import DagGraph, Node
+from weave_airflow.model.finding import Outcome
+from weave_airflow.model.snapshot import LONG_DAYS
+
+_AT_ONCE = 5000
+
+
+def in_parts(ids: Collection[str]) -> Iterator[list[str]]:
+    """A query takes only so many values."""
+    ordered = sorted(ids)
+    return (ordered[start : start + _AT_ONCE] for start in range(0, len(ordered), _AT_ONCE))
+
+
+def fingerprints(session: Session, dag_ids: Collection[str]) -> dict[str, str]:
+    rows = session.execute(select(graph.c.dag_id, graph.c.fingerprint).where(graph.c.dag_id.in_(dag_ids)))
+    return {row.dag_id: row.fingerprint for row in rows}
+
+
+def former_writers(session: Session, table_ids: Collection[str]) -> dict[str, tuple[str, str]]:
+    known = select(node.c.id, node.c.writer_dag_id, node.c.writer_task_id).where(node.c.writer_dag_id.is_not(None))
+    rows = (row for part in in_parts(table_ids) for row in session.execute(known.where(node.c.id.in_(part))))
+    return {table_id: (dag_id, task_id) for table_id, dag_id, task_id in rows}
+
+
+def save(session: Session, outcomes: Iterable[Outcome]) -> None:
+    """Keeps the graphs that are newer than what is held. The caller commits."""
+    take_turn(session)
+    held = {row.dag_id: row.as_of for row in session.execute(select(graph.c.dag_id, graph.c.as_of))}
+    same, changed, dates = defaultdict(list), {}, {}
+    for new in sorted(outcomes, key=lambda each: each.as_of):
+        if new.graph and (new.dag_id not in held or held[new.dag_id] < new.as_of):
+            if new.graph.is_stored:
+                same[new.as_of].append(new.dag_id)
+            else:
+                changed[new.dag_id], dates[new.dag_id] = new.graph, new.as_of
+    for as_of, dag_ids in same.items():
+        session.execute(update(graph).where(graph.c.dag_id.in_(dag_ids)).values(as_of=as_of))
+    if changed:
+        _replace(session, changed, dates)
+
+
+def forget_others(session: Session, dag_ids: Collection[str], now: datetime) -> None:
+    """Also forgets the tables that no task uses, and a writer that has long been gone."""
+    for table in (graph, table_use, flow):
+        session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
+    uses = select(table_use.c.table_id).where(table_use.c.table_id == node.c.id)
+    session.execute(delete(node).where(~uses.exists(), node.c.id.not_in(select(flow.c.source_id))))
+    has_lost = (node.c.writer_dag_id.is_not(None), node.c.lost_at.is_(None), ~uses.where(table_use.c.writes).exists())
+    session.execute(update(node).where(*has_lost).values(lost_at=now))
+    long_ago = node.c.lost_at < now - timedelta(days=LONG_DAYS)
+    session.execute(update(node).where(long_ago).values(writer_dag_id=None, writer_task_id=None, lost_at=None))
+
+
+def _replace(session: Session, graphs: Mapping[str, DagGraph], dates: Mapping[str, datetime]) -> None:
+    for table in (graph, table_use, flow):
+        session.execute(delete(table).where(table.c.dag_id.in_(graphs)))
+    own, uses, flows = [], list[dict[str, Any]](), list[dict[str, Any]]()
+    for dag_id, its in graphs.items():
+        own.append({"dag_id": dag_id, "fingerprint": its.fingerprint, "as_of": dates[dag_id], "unseen": its.unseen})
+        uses += (
+            {"dag_id": dag_id, "task_id": use.task_id, "table_id": use.table_id, "writes": use.writes}
+            | {"how": use.how.value, "columns_read": use.columns, "guessed": use.guessed}
+            for use in its.uses
+        )
+        flows += (
+            {"dag_id": dag_id, "task_id": each.task_id, "source_id": each.source_id, "target_id": each.target_id}
+            | {"how": each.how.value, "pairs": each.pairs}
+            for each in its.flows
+        )
+    for table, rows in ((graph, own), (table_use, uses), (flow, flows)):
+        for_each(session, insert(table), rows)
+    _save_nodes(session, [(dag_id, each) for dag_id, its in graphs.items() for each in its.nodes])
+
+
+def _save_nodes(session: Session, nodes: Collection[tuple[str, Node]]) -> None:
+    """Several DAGs describe one table, and not all can reach its database or know what it is."""
+    ids = {each.id for _, each in nodes}
+    held = (row for part in in_parts(ids) for row in session.execute(select(node).where(node.c.id.in_(part))))
+    rows = {row.id: dict(row._mapping) for row in held}
+    replaced = [{"key": key} for key in rows]
+    for dag_id, each in nodes:
+        row = rows.setdefault(each.id, dict.fromkeys(node.c.keys()))
+        row |= {"id": each.id, "label": each.label, "database_name": each.database, "other_ids": each.other_ids}
+        row["is_view"] = each.is_view or (bool(row["is_view"]) and each.columns is None and not each.writer)
+        if each.columns is not None or row["conn_id"] in (None, each.conn_id):
+            row |= {"conn_id": each.conn_id, "table_columns": each.columns}
+        if each.writer:
+            row |= {"writer_dag_id": dag_id, "writer_task_id": each.writer, "lost_at": None}
+    for_each(session, delete(node).where(node.c.id == bindparam("key")), replaced)
+    for_each(session, insert(node), list(rows.values()))

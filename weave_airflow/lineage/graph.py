@@ -1,0 +1,193 @@
+"""Works out one DAG's part of the deployment's graph."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from weave_airflow.engines.catalogue import columns_in
+from weave_airflow.engines.link import UnverifiedError
+from weave_airflow.engines.registry import database_title
+from weave_airflow.lineage.analyser import Analyser
+from weave_airflow.lineage.parse_cache import version_of_code
+from weave_airflow.lineage.scripts import SourcedStatement
+from weave_airflow.lineage.task_columns import ColumnLedger, Names
+from weave_airflow.model.across.graph import EVERY_COLUMN, DagGraph, Flow, How, Node, Pairs, TableUse
+from weave_airflow.model.graph import Graph
+from weave_airflow.model.snapshot import Dag, Task
+from weave_airflow.model.tables import Column, ColumnsMade, ColumnsRead, Table, TaskTables
+from weave_airflow.sql.names import SqlSession
+from weave_airflow.sql.script import read_script
+
+Columns = tuple[frozenset[ColumnsRead], frozenset[ColumnsMade]]
+# What a view or a partitioned table is directly made from.
+Beneath = dict[Table, Pairs | None]
+
+
+class GraphMaker:
+    def __init__(self, analyser: Analyser) -> None:
+        self._analyser, self._warehouses = analyser, analyser.warehouses
+        self._traced: dict[str, dict[str, Columns]] = {}
+        self._beneath, self._view_text = cache(self._read_beneath), cache(self._read_view_text)
+
+    def trace(self, dag: Dag) -> dict[str, Columns]:
+        """By task. It is cheap while the trees of the DAG's statements are kept."""
+        if dag.dag_id not in self._traced:
+            graph, made = Graph(dag.tasks), dict[Table, Names]()
+            self._traced[dag.dag_id] = {t: self._trace(dag, graph.tasks[t], made) for t in graph.order}
+        return self._traced[dag.dag_id]
+
+    def graph_of(self, dag: Dag, stored: str | None) -> DagGraph:
+        """The DAG has been analysed, with what is beneath its tables. `stored` is the fingerprint in the store."""
+        tasks = () if dag.stale else dag.tasks
+        facts = repr([version_of_code(), *(fact for task in tasks for fact in self._facts(dag, task))])
+        fingerprint = hashlib.blake2b(facts.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+        if fingerprint == stored:
+            return DagGraph(fingerprint, is_stored=True)
+        columns = self.trace(dag) if tasks else {}
+        self._traced.pop(dag.dag_id, None)
+        nodes: dict[Table, Node] = {}
+        writers = {table: task.task_id for task in tasks for table in task.analysis.tables.writes}
+        views = {view for task in tasks for view in task.analysis.tables.views}
+
+        def id_of(table: Table) -> str:
+            if table not in nodes:
+                nodes[table] = self._node(table, writers.get(table), is_view=table in views)
+            return nodes[table].id
+
+        uses: dict[tuple[str, str, bool], TableUse] = {}
+        flows: dict[tuple[str, str, str], Flow] = {}
+        for task in tasks:
+            task_id, tables = task.task_id, task.analysis.tables
+            read = _by_table((*columns[task_id][0], *tables.columns_read))
+            made = {(each.target, each.source): each.pairs for each in (*tables.columns_made, *columns[task_id][1])}
+            for table, writes in _named(tables):
+                seen = read.get(table)
+                use = TableUse(task_id, id_of(table), writes, _how(task, table))
+                uses[task_id, use.table_id, writes] = (
+                    replace(use, columns=seen.names, guessed=seen.guessed) if seen else use
+                )
+                shared = (table, *task.analysis.beneath.get(table, ()))
+                for other in shared:
+                    for its_id in {id_of(other), other.id}:
+                        uses.setdefault((task_id, its_id, writes), TableUse(task_id, its_id, writes, How.CATALOGUE))
+                    for below, pairs in self._beneath(other).items():
+                        flow = Flow(task_id, id_of(below), id_of(other), How.CATALOGUE, pairs)
+                        flows.setdefault((task_id, flow.source_id, flow.target_id), flow)
+            for target, source in tables.sources:
+                flow = Flow(task_id, id_of(source), id_of(target), _how(task, target), made.get((target, source)))
+                flows[task_id, flow.source_id, flow.target_id] = flow
+        unseen = {task.task_id: reason for task in tasks if (reason := _why_unseen(task))}
+        return DagGraph(fingerprint, False, tuple(nodes.values()), tuple(uses.values()), tuple(flows.values()), unseen)
+
+    def _facts(self, dag: Dag, task: Task) -> Iterator[object]:
+        tables = task.analysis.tables
+        yield task.task_id, _why_unseen(task), task.definition.inlets, task.definition.outlets
+        for script in self._analyser.scripts(dag, task):
+            yield [part.statement.text for part in script.parts if isinstance(part, SourcedStatement)]
+        for table in sorted(tables.reads.union(tables.changes, *task.analysis.beneath.values())):
+            yield (
+                table.key,
+                table in tables.reads,
+                table in tables.writes,
+                self._described(table),
+                self._view_text(table),
+            )
+        if task.observed:
+            yield [sorted(each) for each in (tables.sources, tables.columns_read, tables.columns_made, tables.of_dbt)]
+
+    def _trace(self, dag: Dag, task: Task, made: dict[Table, Names]) -> Columns:
+        ledger = ColumnLedger(self._names, made)
+        for script in self._analyser.scripts(dag, task):
+            session = script.session()
+            for part in script.parts:
+                if isinstance(part, SourcedStatement):
+                    ledger.add(part.statement, session)
+        return ledger.close(task.analysis.tables)
+
+    def _node(self, table: Table, writer: str | None, *, is_view: bool) -> Node:
+        first, *others = self._warehouses.names_of(table)
+        link, columns = self._warehouses.reaching(table), self._columns(table)
+        return Node(
+            first.id,
+            table.label,
+            database_title(table),
+            link.conn_id if link else None,
+            None if columns is None else tuple((column.name, column.type) for column in columns),
+            is_view or bool(self._beneath(table)),
+            tuple(other.id for other in others),
+            writer,
+        )
+
+    def _described(self, table: Table) -> str | None:
+        with suppress(UnverifiedError):
+            if link := self._warehouses.reaching(table):
+                return link.catalogue.described().get(table)
+        return None
+
+    def _read_view_text(self, table: Table) -> str | None:
+        with suppress(UnverifiedError):
+            if link := self._warehouses.reaching(table):
+                return link.catalogue.view_text(table)
+        return None
+
+    def _columns(self, table: Table) -> tuple[Column, ...] | None:
+        with suppress(UnverifiedError, ValueError):  # the second is a description that the server cut short
+            if described := self._described(table):
+                return columns_in(described)
+            if self._view_text(table) and (link := self._warehouses.reaching(table)):
+                return link.columns_of(table)
+        return None
+
+    def _names(self, table: Table) -> Names:
+        return None if (columns := self._columns(table)) is None else [column.name for column in columns]
+
+    def _read_beneath(self, table: Table) -> Beneath:
+        link, text = self._warehouses.reaching(table), self._view_text(table)
+        below: set[Table] = set()
+        with suppress(UnverifiedError):
+            below = (link and link.catalogue.directly_beneath(table)) or below
+        if not (link and text):
+            return dict.fromkeys(below, ((EVERY_COLUMN, EVERY_COLUMN),))
+        dialect, ledger = link.database.dialect, ColumnLedger(self._names, {})
+        if not text.lstrip().upper().startswith("CREATE"):
+            listed = ", ".join(map(dialect.quote, self._names(table) or ()))
+            text = f"CREATE VIEW {dialect.quote(table.schema, table.name)} ({listed}) AS {text}"
+        session = SqlSession(replace(link.database, search_path=(table.schema,)), link.exists)
+        for statement in read_script(text, dialect)[:1]:
+            ledger.add(statement, session)
+        _, made = ledger.close(TaskTables(sources=frozenset((table, each) for each in below)))
+        return dict.fromkeys(below) | {each.source: each.pairs for each in made}
+
+
+def _by_table(reads: Iterable[ColumnsRead]) -> dict[Table, ColumnsRead]:
+    found: dict[Table, ColumnsRead] = {}
+    for each in reads:
+        held = found.get(each.table, each)
+        names, guessed = sorted({*held.names, *each.names}), sorted({*held.guessed, *each.guessed})
+        found[each.table] = ColumnsRead(each.table, tuple(names), tuple(guessed))
+    return found
+
+
+def _named(tables: TaskTables) -> Iterator[tuple[Table, bool]]:
+    """Each table that a task names, and whether to write it."""
+    for table in sorted(tables.reads - tables.drops | {source for _, source in tables.sources}):
+        yield table, False
+    for table in sorted(tables.writes | tables.clears | tables.views):
+        yield table, True
+
+
+def _how(task: Task, table: Table) -> How:
+    seen = task.observed
+    if seen and task.analysis.tables.was_watched and table in seen.reads | seen.changes:
+        return How.DBT if table in seen.of_dbt else How.RUN
+    return How.SQL if task.definition.has_sql else How.DECLARED
+
+
+def _why_unseen(task: Task) -> str | None:
+    if task.observed and task.observed.was_watched:
+        return task.observed.incomplete_reason
+    return task.analysis.tables.incomplete_reason

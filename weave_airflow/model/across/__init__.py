@@ -1,0 +1,1 @@
+"""What joins one DAG to others."""
