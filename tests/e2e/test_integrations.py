@@ -155,3 +155,10 @@ def test_random_driver_calls_on_threads_give_the_same_with_weave_and_openlineage
     [(measurement,)] = query(airflow, "SELECT value FROM xcom WHERE key = 'weave_measurement'")
     assert all(server in measurement for server in ("postgres://", "mysql://", "sqlite://", "duckdb://"))
     assert "calling.call" in (tmp_path / "openlineage.json").read_text()
+
+
+def test_a_column_is_followed_through_dbts_models(ran):
+    airflow, _, _ = ran
+    [impact] = weave_json(airflow, "impact", "by_cosmos.raw_orders.status")["impacts"]
+    assert impact["downstream"] == ["by_cosmos.orders.status", "by_cosmos.stg_orders.status"]
+    assert {(edge["how"], edge["task_id"]) for edge in impact["edges"]} >= {("dbt", "build")}

@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.support.homes import command, found, new_home, query, run_dags, weave_json
@@ -120,3 +121,14 @@ def test_no_password_or_parameter_is_kept_and_a_result_comes_back_whole(observed
     assert PASSWORD not in kept
     assert "WHERE" not in kept
     assert command(airflow, "airflow", "variables", "get", "seen").stdout.strip().endswith("its own result")
+
+
+def test_impact_follows_what_code_was_seen_to_do_and_tells_an_unused_table_from_a_slip(observed):
+    airflow, _, _ = observed
+    with psycopg.connect(airflow.env["WH_URL"], autocommit=True) as warehouse:
+        warehouse.execute("CREATE TABLE nobodys (n int)")
+    feed, unused = weave_json(airflow, "impact", "public.feed.amt", "public.nobodys.n")["impacts"]
+    assert {"dag_id": "any_code", "task_id": "with_pandas"} in feed["readers"]
+    assert {edge["how"] for edge in feed["edges"]} == {"run"}
+    assert (unused["readers"], unused["downstream"]) == ([], [])
+    assert 'The nearest is "public.feed"' in command(airflow, "weave", "impact", "public.fed", status=2).stderr

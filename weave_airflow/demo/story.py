@@ -80,8 +80,8 @@ def _deliver_files(inbox: Path, day: int) -> None:
     filed = DEPARTMENTS[:1] if faulty else DEPARTMENTS
     hours = [(department, product, dice.randint(20, 60)) for department in filed for product in PRODUCTS[:10] * 25]
     _write(inbox / "hours.csv", ("department", "product", "hours"), hours)
-    # The ledger system is also slow to close its books.
-    (inbox / "ledger.closes_in").write_text("30" if faulty else "0")
+    # The ledger system takes a while to close its books, and on the last day a long while.
+    (inbox / "ledger.closes_in").write_text("30" if faulty else "4")
 
     # For the last two days, no exchange rates arrive.
     if day <= DAYS - 2:

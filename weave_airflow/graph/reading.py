@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -25,7 +26,7 @@ class VisibleGraph:
         return node.c.id.in_(select(table_use.c.table_id).where(table_use.c.dag_id.in_(self.dag_ids)))
 
     def labels(self) -> dict[str, str]:
-        return dict(self.session.execute(select(node.c.id, node.c.label).where(self.is_visible())).tuples().all())
+        return dict(self.session.execute(select(node.c.id, node.c.label).where(self.is_visible())).all())
 
     def nodes(self, ids: Collection[str]) -> dict[str, Any]:
         return {row.id: row for row in self._rows(select(node), node.c.id, ids)}
@@ -42,6 +43,14 @@ class VisibleGraph:
         rows = list(self._rows(named, table_use.c.table_id, table_ids))
         return [row for row in rows if row.dag_id in self.dag_ids], {row.dag_id for row in rows} - self.dag_ids
 
+    def tables_of(self, dag_ids: Collection[str]) -> dict[tuple[str, str], dict[str, str]]:
+        """By DAG and task, the labels of its tables by their ids."""
+        found: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        listed = select(table_use.c.dag_id, table_use.c.task_id, node.c.id, node.c.label)
+        for row in self._rows(listed.join(node, node.c.id == table_use.c.table_id), table_use.c.dag_id, dag_ids):
+            found[row.dag_id, row.task_id][row.id] = row.label
+        return found
+
     def flows(self, table_ids: Collection[str], *, into: bool = False) -> list[Any]:
         rows = self._rows(select(flow), flow.c.target_id if into else flow.c.source_id, table_ids)
         return [row for row in rows if row.dag_id in self.dag_ids]
@@ -54,7 +63,7 @@ class VisibleGraph:
 
     def outdated(self) -> list[str]:
         """The DAGs that are new, or have changed, since their graphs were stored."""
-        stored = dict(self.session.execute(select(graph.c.dag_id, graph.c.as_of)).tuples().all())
+        stored = dict(self.session.execute(select(graph.c.dag_id, graph.c.as_of)).all())
         changed = changed_at(self.session)
         return sorted(
             dag_id

@@ -11,12 +11,14 @@ from typing import Any
 from sqlalchemy import func, select
 
 from weave_airflow.airflow_io.metadata.attempts import last_successes
-from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.checks.data import DATA
+from weave_airflow.checks.loads import LOADS
+from weave_airflow.checks.tables import TABLES
 from weave_airflow.db.tables import node
 from weave_airflow.findings.report.document import timestamp
 from weave_airflow.findings.reports import NotFoundError
 from weave_airflow.findings.store import findings
+from weave_airflow.graph.impact import tables_named
 from weave_airflow.graph.reading import VisibleGraph
 from weave_airflow.measure.history import read_rows
 from weave_airflow.model.across.graph import EVERY_COLUMN, THE_ROWS
@@ -64,10 +66,19 @@ def one_table(graph: VisibleGraph, table_id: str) -> tuple[dict[str, Any], list[
 
 
 def problems_by_table(graph: VisibleGraph) -> dict[str, list[Finding]]:
-    found = defaultdict(list)
-    for each in findings.about_tables(graph.session, graph.dag_ids, FAMILIES):
-        if each.confidence in (Confidence.HIGH, settings().min_confidence):
-            found[str(each.about.table_id or each.about.input_id)].append(each)
+    """One that has no table's id, as of a dbt test or a guarded load, is about a table that its task uses."""
+    found, by_name = defaultdict(list), []
+    for each in findings.about_tables(graph.session, graph.dag_ids, [DATA.name, LOADS.name, TABLES.name]):
+        if each.confidence not in (Confidence.HIGH, settings().min_confidence):
+            continue
+        if table_id := each.about.table_id or each.about.input_id:
+            found[table_id].append(each)
+        elif name := each.about.table or each.details.get("target"):
+            by_name.append((each, name))
+    used = graph.tables_of({each.dag_id for each, _ in by_name})
+    for each, name in by_name:
+        for table_id in tables_named(name, used.get((each.dag_id, str(each.task_id)), {}))[0]:
+            found[table_id].append(each)
     for table_id, other_ids in (
         graph.session.execute(select(node.c.id, node.c.other_ids).where(node.c.conn_id.is_not(None))) if found else ()
     ):

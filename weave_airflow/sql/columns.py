@@ -122,12 +122,16 @@ class _Tracer:
             bare = term.this if isinstance(term, exp.Ordered) else term
             if bare.is_int and 0 < int(bare.name) <= len(result.columns):
                 used |= result.columns[int(bare.name) - 1][1]
-            elif clause != "group" and isinstance(bare, exp.Column) and not bare.table:
-                named = result.get(self._key(bare.name))
-                used |= self._used([bare], frame) if named is None else named
+            elif isinstance(bare, exp.Column) and not bare.table and self._is_a_result(bare, clause, frame):
+                used |= frame.results[self._key(bare.name)]
             else:
                 used |= self._used([bare], frame)
         return used
+
+    def _is_a_result(self, column: exp.Column, clause: str, frame: Frame) -> bool:
+        name = self._key(column.name)
+        may_be_input = any(source.is_open or source.get(name) is not None for _, source in frame.sources)
+        return name in frame.results and (clause in _OF_RESULTS or not may_be_input)
 
     def _source(self, node: exp.Expr, select: exp.Select, frame: Frame) -> Relation:
         is_lateral = isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery)
@@ -225,25 +229,26 @@ class _Tracer:
             found, part = self._among(self._key(parts[1].name), sources), parts[1]  # a field of a column
         else:
             found, part = self._bare(self._key(parts[0].name), frame), parts[0]
-        if found is None and isinstance(part, exp.Identifier):
+        if found is None and isinstance(part, exp.Identifier) and name.lower() != "default":
             self.trace.missing.append(part)
         return found or NONE
 
     def _bare(self, name: str, frame: Frame) -> Origins | None:
         """Looks outwards, until some table is known to have it."""
-        could_have, at = list[Relation](), frame
-        while True:
+        could_have, frames = list[Relation](), [frame]
+        while outer := frames[-1].outer:
+            frames.append(outer)
+        for at in frames:
             sources = [relation for _, relation in at.sources]
             if any(source.get(name) is not None for source in sources):
                 return (self._among(name, sources) or NONE) | self._guess(name, could_have, is_sure=False)
             could_have += (source for source in sources if source.is_open)
+        for at in frames:
             if name in at.results:
                 return at.results[name] | self._guess(name, could_have, is_sure=False)
             if rows := [relation for alias, relation in at.sources if alias == name]:
                 return NONE.union(*map(self._all_of, rows))
-            if at.outer is None:
-                return self._among(name, could_have)
-            at = at.outer
+        return self._among(name, could_have)
 
     def _among(self, name: str, sources: Sequence[Relation]) -> Origins | None:
         if found := [self._read(source, origins) for source in sources if (origins := source.get(name)) is not None]:

@@ -34,7 +34,7 @@ def read_awaited(session: Session, dag_ids: Collection[str], now: datetime) -> d
             select(whole.dag_id, AssetModel.name, AssetModel.uri)
             .join(AssetModel, AssetModel.id == whole.asset_id)
             .where(whole.dag_id.in_(dag_ids))
-        ).tuples(),
+        ),
         *((row.dag_id, row.name, None) for row in session.scalars(select(by_name).where(by_name.dag_id.in_(dag_ids)))),
         *((row.dag_id, None, row.uri) for row in session.scalars(select(by_uri).where(by_uri.dag_id.in_(dag_ids)))),
     ]
@@ -71,4 +71,4 @@ def _produced(session: Session, now: datetime) -> set[tuple[str, str]]:
     is_produced = or_(
         AssetModel.id.in_(outlets), AssetModel.id.in_(select(AssetWatcherModel.asset_id)), events.exists()
     )
-    return set(session.execute(select(AssetModel.name, AssetModel.uri).where(is_produced)).tuples())
+    return {(row.name, row.uri) for row in session.execute(select(AssetModel.name, AssetModel.uri).where(is_produced))}

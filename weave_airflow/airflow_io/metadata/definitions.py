@@ -50,7 +50,7 @@ def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
 def changed_at(session: Session) -> dict[str, datetime]:
     """When each DAG's definition last changed. Airflow overwrites a version that has had no run."""
     latest = select(SerializedDagModel.dag_id, func.max(SerializedDagModel.last_updated))
-    return dict(session.execute(latest.group_by(SerializedDagModel.dag_id)).tuples().all())
+    return dict(session.execute(latest.group_by(SerializedDagModel.dag_id)).all())
 
 
 def id_of_file(bundle: str | None, file: str | None) -> str:

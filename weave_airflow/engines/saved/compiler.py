@@ -20,7 +20,7 @@ from weave_airflow.sql.statement import Action, Name, Statement
 # An engine's own schemas, tables and columns, which no catalog lists; and words that the parser takes for columns.
 _SYSTEM_TABLE = re.compile(r"pg_|sqlite_|(information_schema|performance_schema|mysql|sys|dual)$", re.IGNORECASE)
 _SYSTEM_COLUMN = re.compile(
-    r"(ctid|oid|xmin|xmax|cmin|cmax|tableoid|_?rowid_?|default|user|(current|session|system|utc)_\w+|local\w*)$",
+    r"(ctid|oid|xmin|xmax|cmin|cmax|tableoid|_?rowid_?|user|(current|session|system|utc)_\w+|local\w*)$",
     re.IGNORECASE,
 )
 

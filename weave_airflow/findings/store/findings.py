@@ -136,10 +136,10 @@ def uses_around(session: Session, found: Iterable[Finding], visible: Collection[
 
 
 def about_tables(session: Session, dag_ids: Collection[str], families: Collection[str]) -> list[Finding]:
-    """The open problems of these families that name a table."""
+    """The open problems of these families that point at a table or a task."""
     wanted = (finding.c.tier.in_((Tier.HIGH, Tier.LOW)), finding.c.dag_id.in_(dag_ids), finding.c.family.in_(families))
     found = map(as_finding, session.execute(select(finding).where(*wanted)))
-    return [each for each in found if each.about.table_id or each.about.input_id]
+    return [each for each in found if each.about.table_id or each.about.input_id or each.task_id]
 
 
 def oldest_reading(session: Session) -> datetime | None:

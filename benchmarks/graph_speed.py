@@ -1,0 +1,88 @@
+"""What the graph adds to a scan of 1,000 DAGs, and how fast it answers.
+
+Scans with the graph, with only the rules between DAGs, and with neither take turns. Unlike in scan_speed.py, the time
+that the warehouse takes is counted, since the graph reads its catalogue.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from unittest.mock import patch
+
+from sqlalchemy.orm import Session
+
+from benchmarks.estate import Estate
+from benchmarks.scan_speed import EMPTY, ROUNDS, measure, scan
+from tests.support.servers import Postgres
+from weave_airflow.airflow_io.quiet import quiet_airflow
+from weave_airflow.cli.database import use_stored_connections
+
+
+def scans(estate: Estate) -> None:
+    from weave_airflow.checks.catalogue import FAMILIES
+    from weave_airflow.scan import scanner
+
+    def timed() -> float:
+        counted = measure(estate, scan)
+        estate.execute("VACUUM ANALYZE")
+        return counted["seconds"] + counted["warehouse"]
+
+    others = {name: family for name, family in FAMILIES.items() if name != "tables"}
+    kinds = {
+        "neither": lambda: patch.dict(FAMILIES, others, clear=True),
+        "rules": lambda: patch.multiple(scanner.GraphMaker, trace=lambda *_: {}, graph_of=lambda *_: None),
+        "both": lambda: patch.dict(FAMILIES),
+    }
+    taken = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, kind in kinds.items():
+            estate.execute(EMPTY, "VACUUM ANALYZE")
+            with kind():
+                for which in ("A first", "An unchanged"):
+                    taken[which, name].append(timed())
+    for which, target in (("A first", "25%"), ("An unchanged", "nothing")):
+        neither, rules, both = (statistics.median(taken[which, name]) for name in kinds)
+        print(f"{which} scan: {neither:.1f} s, {rules:.1f} s with the rules, {both:.1f} s with the graph too")
+        print(f"  the graph adds {both / rules - 1:.1%} (target: {target}), and the rules {rules / neither - 1:.1%}")
+
+
+def answers(estate: Estate) -> None:
+    from weave_airflow.findings.reports import Reader
+    from weave_airflow.graph.impact import impacts
+    from weave_airflow.graph.neighbourhood import neighbourhood
+    from weave_airflow.graph.reading import VisibleGraph
+    from weave_airflow.graph.tables import one_table, table_page
+
+    def show(title: str, ask: Callable[[VisibleGraph], object]) -> None:
+        taken = []
+        for _ in range(5):
+            with Session(estate.engine) as session:
+                started = time.perf_counter()
+                ask(VisibleGraph(session, Reader(None).dag_ids(session)))
+                taken.append(time.perf_counter() - started)
+        print(f"{title}: {statistics.median(taken):.2f} s")
+
+    with Session(estate.engine) as session:
+        graph = VisibleGraph(session, Reader(None).dag_ids(session))
+        shared, total = table_page(graph, "ref.customers", 0, 1).tables[0]["id"], len(graph.labels())
+    for name in ("mart.t_7_0.amount", "mart.t_7_0", "ref.customers", "ref.customers.region"):
+        show(f"The impact of {name} (target: under 1 s)", lambda graph, name=name: impacts(graph, [name]))
+    show(f"A page of {total:,} tables", lambda graph: table_page(graph, "", 0, 25))
+    show("The page of the table that every task reads", lambda graph: one_table(graph, shared))
+    show("Its graph", lambda graph: neighbourhood(graph, (shared, "")))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dags", type=int, default=1000)
+    dags = parser.parse_args().dags
+    use_stored_connections()
+    with Postgres() as postgres, tempfile.TemporaryDirectory() as folder, quiet_airflow():
+        built = Estate.build(postgres, Path(folder), dags)
+        measure(built, scan)  # pays for the imports
+        answers(built)
+        scans(built)
