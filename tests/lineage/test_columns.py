@@ -186,3 +186,9 @@ def test_a_table_that_an_earlier_task_makes_needs_no_catalogue():
 
 def test_a_union_of_a_thousand_is_followed(tables):
     assert reads(" UNION ALL ".join(["SELECT x FROM a"] * 999 + ["SELECT z FROM b"])) == {"a.x", "b.z"}
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "sqlite", "snowflake", "bigquery"])
+def test_letter_case_changes_nothing(dialect):
+    query = "WITH Recent AS (SELECT X AS Paid, Id FROM a) SELECT R.PAID, Other.Z FROM RECENT r JOIN b OTHER USING (ID)"
+    assert reads(query, dialect=dialect) == {"a.x", "a.id", "b.z", "b.id"}

@@ -18,7 +18,7 @@ from weave_airflow.lineage.task_columns import ColumnLedger, Names
 from weave_airflow.model.across.graph import EVERY_COLUMN, DagGraph, Flow, How, Node, Pairs, TableUse
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Dag, Task
-from weave_airflow.model.tables import Column, ColumnsMade, ColumnsRead, Table, TaskTables
+from weave_airflow.model.tables import ColumnsMade, ColumnsRead, Table, TaskTables
 from weave_airflow.sql.names import SqlSession
 from weave_airflow.sql.script import read_script
 
@@ -32,6 +32,7 @@ class GraphMaker:
         self._analyser, self._warehouses = analyser, analyser.warehouses
         self._traced: dict[str, dict[str, Columns]] = {}
         self._beneath, self._view_text = cache(self._read_beneath), cache(self._read_view_text)
+        self._decoded = cache(lambda text: tuple((column.name, column.type) for column in columns_in(text)))
 
     def trace(self, dag: Dag) -> dict[str, Columns]:
         """By task. It is cheap while the trees of the DAG's statements are kept."""
@@ -72,7 +73,7 @@ class GraphMaker:
                 )
                 shared = (table, *task.analysis.beneath.get(table, ()))
                 for other in shared:
-                    for its_id in {id_of(other), other.id}:
+                    for its_id in (id_of(other), *nodes[other].other_ids):
                         uses.setdefault((task_id, its_id, writes), TableUse(task_id, its_id, writes, How.CATALOGUE))
                     for below, pairs in self._beneath(other).items():
                         flow = Flow(task_id, id_of(below), id_of(other), How.CATALOGUE, pairs)
@@ -116,7 +117,7 @@ class GraphMaker:
             table.label,
             database_title(table),
             link.conn_id if link else None,
-            None if columns is None else tuple((column.name, column.type) for column in columns),
+            columns,
             is_view or bool(self._beneath(table)),
             tuple(other.id for other in others),
             writer,
@@ -134,16 +135,16 @@ class GraphMaker:
                 return link.catalogue.view_text(table)
         return None
 
-    def _columns(self, table: Table) -> tuple[Column, ...] | None:
+    def _columns(self, table: Table) -> tuple[tuple[str, str | None], ...] | None:
         with suppress(UnverifiedError, ValueError):  # the second is a description that the server cut short
             if described := self._described(table):
-                return columns_in(described)
+                return self._decoded(described)
             if self._view_text(table) and (link := self._warehouses.reaching(table)):
-                return link.columns_of(table)
+                return tuple((column.name, column.type) for column in link.columns_of(table) or ()) or None
         return None
 
     def _names(self, table: Table) -> Names:
-        return None if (columns := self._columns(table)) is None else [column.name for column in columns]
+        return None if (columns := self._columns(table)) is None else [name for name, _ in columns]
 
     def _read_beneath(self, table: Table) -> Beneath:
         link, text = self._warehouses.reaching(table), self._view_text(table)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.scope import traverse_scope
 
 from weave_airflow.model.across.graph import EVERY_COLUMN
@@ -40,11 +39,22 @@ class Trace:
 def trace(text: str, dialect: Dialect, find: Find) -> Trace | None:
     """None where its columns cannot be followed."""
     try:
-        form = as_query(normalize_identifiers(take_tree(text, dialect), dialect.grammar))
+        form = as_query(_folded(take_tree(text, dialect), dialect))
         return _Tracer(form, dialect, find).trace if form.query else Trace(form)
     except Exception:  # noqa: BLE001
         # sqlglot raises many kinds on syntax that it half knows.
         return None
+
+
+def _folded(tree: exp.Expr, dialect: Dialect) -> exp.Expr:
+    """Where quoted names are exact, the others are folded. Elsewhere `name_key` makes them equal."""
+    waiting = [tree] if dialect.exact_names else []
+    while waiting:
+        if not isinstance(node := waiting.pop(), exp.Identifier):
+            waiting += node.iter_expressions()
+        elif not node.this.islower():
+            dialect.grammar.normalize_identifier(node)
+    return tree
 
 
 class _Tracer:
@@ -153,7 +163,8 @@ class _Tracer:
         return found
 
     def _table(self, node: exp.Table, select: exp.Select, frame: Frame) -> Relation:
-        if not node.db and (cte := self._scopes[id(select)].cte_sources.get(node.name)):
+        ctes = {} if node.db else self._scopes[id(select)].cte_sources
+        if cte := next((its for name, its in ctes.items() if self._key(name) == self._key(node.name)), None):
             definition = cte.expression.find_ancestor(exp.CTE)
             names = [self._key(name) for name in definition.alias_column_names] if definition else []
             return self._query(cte.expression, frame.outer).renamed(names)
