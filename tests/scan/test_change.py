@@ -84,6 +84,14 @@ def test_a_migration_breaks_its_readers_and_not_the_tasks_before_it(project, che
     assert (broken.task_id, change in line_of(broken)) == ("total", True)
 
 
+def test_a_new_column_breaks_a_copy_by_star(project, check):
+    project.tasks(add="ALTER TABLE feed ADD COLUMN note text").tasks(
+        dag_id="report", copy="INSERT INTO sales SELECT * FROM feed"
+    )
+    [broken] = check(project.folder).report.new_problems
+    assert (broken.task_id, "ADD COLUMN note" in line_of(broken)) == ("copy", True)
+
+
 def test_a_column_that_is_lost_through_a_star_is_blamed_on_the_line_of_its_file(project, live, pg_sales):
     pg_sales.run("CREATE TABLE wide AS SELECT * FROM sales")
     (project.folder / "load.sql").write_text(RENAMED.replace("; ", ";\n").replace(", ", ",\n  "))

@@ -91,7 +91,7 @@ def test_parses_that_cannot_be_trusted_are_made_again(session, deployment, monke
     if fault == "damaged":
         session.execute(update(tables.parse).values(parsed='{"scripts": [}'))
     else:
-        monkeypatch.setattr(parse_cache, "_parser", lambda: "newer")
+        monkeypatch.setattr(parse_cache, "version_of_code", lambda: "newer")
     assert scanned(session) == [("sales", "problem")]
     assert read_script.cache_info().misses > 0
 

@@ -399,7 +399,7 @@ def test_what_may_not_be_the_sqls_fault_is_unchecked(project, pg_sales):
 
 def test_checking_runs_nothing_and_changes_nothing(project, warehouse, tmp_path):
     harmful = [
-        "INSERT INTO sales SELECT * FROM feed",
+        "INSERT INTO sales SELECT id, amt, day FROM feed",
         "DELETE FROM feed",
         "DROP TABLE sales",
         "CREATE TABLE t AS SELECT * FROM feed",

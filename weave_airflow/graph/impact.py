@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from weave_airflow.findings.reports import NotFoundError
-from weave_airflow.graph.reading import VisibleGraph
+from weave_airflow.graph.reading import Edge, Use, VisibleGraph
 from weave_airflow.model.across.graph import EVERY_COLUMN, THE_ROWS, How, made_from
 from weave_airflow.model.wording import quoted
 
@@ -110,7 +110,7 @@ def _task(task: TaskId) -> dict[str, str | None]:
     return {"dag_id": task[0], "task_id": task[1]}
 
 
-def _follow(graph: VisibleGraph, start: _Start) -> tuple[Reached, list[tuple[Any, str, str]]]:
+def _follow(graph: VisibleGraph, start: _Start) -> tuple[Reached, list[tuple[Edge, str, str]]]:
     """Also gives each step: its flow, and the source's and the target's column."""
     reached: Reached = defaultdict(set, {id_: {start.column} for id_ in start.ids})
     news, edges = {id_: {start.column} for id_ in start.ids}, []
@@ -118,7 +118,7 @@ def _follow(graph: VisibleGraph, start: _Start) -> tuple[Reached, list[tuple[Any
         found: Reached = defaultdict(set)
         for row in graph.flows(news):
             for source in news[row.source_id]:
-                for target in columns_made(source, row.pairs):
+                for target in columns_made(source, row):
                     edges.append((row, source, target))
                     if target not in reached[row.target_id]:
                         reached[row.target_id].add(target)
@@ -127,16 +127,16 @@ def _follow(graph: VisibleGraph, start: _Start) -> tuple[Reached, list[tuple[Any
     return reached, edges
 
 
-def columns_made(column: str, pairs: Sequence[Sequence[str]] | None) -> set[str]:
+def columns_made(column: str, edge: Edge) -> set[str]:
     """THE_ROWS stands for the whole table, also where it is not known which of its columns."""
-    if column == THE_ROWS or pairs is None:
+    if column == THE_ROWS or (pairs := edge.pairs) is None:
         return {THE_ROWS}
     made = made_from(column.lower(), ((source.lower(), target) for source, target in pairs))
     return {THE_ROWS if each == EVERY_COLUMN else each for each in made}
 
 
 def _shown_by_views(
-    graph: VisibleGraph, start: _Start, edges: Sequence[tuple[Any, str, str]]
+    graph: VisibleGraph, start: _Start, edges: Sequence[tuple[Edge, str, str]]
 ) -> tuple[Reached, set[str]]:
     """To read a view is to read its tables. Also gives the views of which it is not known what columns they show."""
     views, steps = graph.views(), defaultdict(list)
@@ -157,7 +157,7 @@ def _shown_by_views(
     return shown, unclear
 
 
-def _doubt(use: Any, columns: set[str] | None) -> str | None:
+def _doubt(use: Use, columns: set[str] | None) -> str | None:
     """None if it reads one of the columns, nothing if it does not, and otherwise why that is not known."""
     if columns is None:
         return "" if use.writes else "it reads a view over the table, whose columns Weave could not follow"

@@ -57,7 +57,7 @@ def _key(place: Place) -> str:
 def _steps(graph: VisibleGraph, frontier: set[Place], *, into: bool) -> Iterator[tuple[Place, Place, Any]]:
     for row in graph.flows({table_id for table_id, _ in frontier}, into=into):
         for near in (each for each in frontier if each[0] == (row.target_id if into else row.source_id)):
-            columns = _sources(near[1], row.pairs) if into else columns_made(near[1], row.pairs)
+            columns = _sources(near[1], row.pairs) if into else columns_made(near[1], row)
             yield from ((near, (row.source_id if into else row.target_id, column), row) for column in columns)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, Text, cast, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.definitions import changed_at
@@ -14,6 +16,45 @@ from weave_airflow.db.tables import flow, graph, node, table_use
 from weave_airflow.graph.store import in_parts
 from weave_airflow.model.across.graph import How
 from weave_airflow.model.finding import FILE_PREFIX
+
+
+class Edge(NamedTuple):
+    """A stored flow. Its pairs stay text until they are asked for, which most walks never do."""
+
+    dag_id: str
+    task_id: str
+    source_id: str
+    target_id: str
+    how: str
+    text: str | None
+
+    @property
+    def pairs(self) -> list[list[str]] | None:
+        return _decoded(self.text)
+
+
+class Use(NamedTuple):
+    dag_id: str
+    task_id: str
+    table_id: str
+    writes: bool
+    how: str
+    read_text: str | None
+    guessed_text: str | None
+
+    @property
+    def columns_read(self) -> list[str] | None:
+        return _decoded(self.read_text)
+
+    @property
+    def guessed(self) -> list[str]:
+        return _decoded(self.guessed_text) or []
+
+
+@lru_cache(maxsize=256)
+def _decoded(text: str | None) -> list[Any] | None:
+    found: list[Any] | None = json.loads(text or "null")
+    return found
 
 
 class VisibleGraph:
@@ -37,11 +78,12 @@ class VisibleGraph:
     def views(self) -> set[str]:
         return set(self.session.scalars(select(node.c.id).where(node.c.is_view)))
 
-    def uses(self, table_ids: Collection[str]) -> tuple[list[Any], set[str]]:
+    def uses(self, table_ids: Collection[str]) -> tuple[list[Use], set[str]]:
         """The tasks that name them, and the ids of the hidden DAGs that do."""
-        named = select(table_use).where(table_use.c.how != How.CATALOGUE.value)
-        rows = list(self._rows(named, table_use.c.table_id, table_ids))
-        return [row for row in rows if row.dag_id in self.dag_ids], {row.dag_id for row in rows} - self.dag_ids
+        *plain, read, guessed = table_use.c
+        named = select(*plain, cast(read, Text), cast(guessed, Text)).where(table_use.c.how != How.CATALOGUE.value)
+        found = list(map(Use._make, self._rows(named, table_use.c.table_id, table_ids)))
+        return [use for use in found if use.dag_id in self.dag_ids], {use.dag_id for use in found} - self.dag_ids
 
     def tables_of(self, dag_ids: Collection[str]) -> dict[tuple[str, str], dict[str, str]]:
         """By DAG and task, the labels of its tables by their ids."""
@@ -51,9 +93,10 @@ class VisibleGraph:
             found[row.dag_id, row.task_id][row.id] = row.label
         return found
 
-    def flows(self, table_ids: Collection[str], *, into: bool = False) -> list[Any]:
-        rows = self._rows(select(flow), flow.c.target_id if into else flow.c.source_id, table_ids)
-        return [row for row in rows if row.dag_id in self.dag_ids]
+    def flows(self, table_ids: Collection[str], *, into: bool = False) -> list[Edge]:
+        *plain, pairs = flow.c
+        rows = self._rows(select(*plain, cast(pairs, Text)), flow.c.target_id if into else flow.c.source_id, table_ids)
+        return [edge for edge in map(Edge._make, rows) if edge.dag_id in self.dag_ids]
 
     def unseen(self) -> Iterator[tuple[str, str, str]]:
         """Each task that may use tables which the graph lacks, and why."""
@@ -73,4 +116,8 @@ class VisibleGraph:
         )
 
     def _rows(self, query: Select[Any], column: ColumnElement[str], ids: Collection[str]) -> Iterator[Any]:
-        return (row for part in in_parts(ids) for row in self.session.execute(query.where(column.in_(part))))
+        return (
+            row
+            for part in in_parts(ids)
+            for row in self.session.connection().execute(query.where(column.in_(part))).all()
+        )

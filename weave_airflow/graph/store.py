@@ -58,7 +58,7 @@ def forget_others(session: Session, dag_ids: Collection[str], now: datetime) -> 
     for table in (graph, table_use, flow):
         session.execute(delete(table).where(table.c.dag_id.not_in(dag_ids)))
     uses = select(table_use.c.table_id).where(table_use.c.table_id == node.c.id)
-    session.execute(delete(node).where(~uses.exists(), node.c.id.not_in(select(flow.c.source_id))))
+    session.execute(delete(node).where(~uses.exists()))
     has_lost = (node.c.writer_dag_id.is_not(None), node.c.lost_at.is_(None), ~uses.where(table_use.c.writes).exists())
     session.execute(update(node).where(*has_lost).values(lost_at=now))
     long_ago = node.c.lost_at < now - timedelta(days=LONG_DAYS)

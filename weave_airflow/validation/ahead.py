@@ -77,6 +77,13 @@ class Ahead:
         doubt = None if was_made else self._code_after(last)
         return self._origin(table, column, last, before, {table}), doubt
 
+    def reshaping(self, table: Table, real: Shape | None) -> Change | None:
+        """What gives a table other columns than it has, for a fault that is no missing name."""
+        last = self._deciding(table, real)
+        if last is None or not real or not isinstance(last.shape, tuple) or _names(last.shape) == _names(real):
+            return None
+        return self._origin(table, None, last, _names(real), {table})
+
     def _origin(
         self, table: Table, column: str | None, last: _Last, before: frozenset[str], seen: set[Table]
     ) -> Change:

@@ -12,7 +12,7 @@ from weave_airflow.engines.compiling import Refusal
 from weave_airflow.engines.link import UnverifiedError
 from weave_airflow.lineage.analyser import Analyser
 from weave_airflow.lineage.scripts import ReadScript, SourcedStatement
-from weave_airflow.model.analysis import ErrorKind, SqlError, Unverified
+from weave_airflow.model.analysis import Change, ErrorKind, SqlError, Unverified
 from weave_airflow.model.graph import Graph
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Index, Table
@@ -176,25 +176,27 @@ class ScriptValidator:
         self.refusals.step(statement)
 
     def _with_change(self, error: SqlError, statement: Statement) -> SqlError | Unverified:
-        """Names the other task that takes away what it lacks."""
-        if not (self._ahead and error.name):
-            return error
-        for name in (*statement.reads, *(effect.table for effect in statement.effects)):
-            table, is_column = self.session.resolve(name), error.kind is ErrorKind.COLUMN
+        """Names the other task whose change brings it about."""
+        for name in (*statement.reads, *(effect.table for effect in statement.effects)) if self._ahead else ():
             with suppress(UnverifiedError):
-                found = self._ahead.change(table, error.name if is_column else None, self._link.columns_of(table))
-                if (
-                    found
-                    and (found[0].dag_id, found[0].task_id) != self._own
-                    and (is_column or name.name == error.name)
-                ):
+                change, doubt = self._change(error, name)
+                if change and (change.dag_id, change.task_id) != self._own:
                     # Code between the two in one DAG has been allowed for already.
-                    if found[1] and found[0].dag_id != self._own[0]:
+                    if doubt and change.dag_id != self._own[0]:
                         return Unverified(
-                            f"its database refused statement {error.statement} ({error.message}), but {found[1]}"
+                            f"its database refused statement {error.statement} ({error.message}), but {doubt}"
                         )
-                    return replace(error, change=found[0])
+                    return replace(error, change=change)
         return error
+
+    def _change(self, error: SqlError, name: Name) -> tuple[Change | None, str | None]:
+        assert self._ahead is not None
+        real = self._link.columns_of(table := self.session.resolve(name))
+        if error.kind is ErrorKind.COLUMN and error.name:
+            return self._ahead.change(table, error.name, real) or (None, None)
+        if error.kind is ErrorKind.TABLE and name.name == error.name:
+            return self._ahead.change(table, None, real) or (None, None)
+        return self._ahead.reshaping(table, real) if error.kind is ErrorKind.MEANING else None, None
 
     def judge(self, sourced: SourcedStatement) -> None:
         """Returns only if the statement is clean."""

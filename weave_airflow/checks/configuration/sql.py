@@ -34,7 +34,7 @@ def _problem(error: SqlError) -> Problem:
         text = f'{text[:-1]}, once {by} has changed "{change.table}".'.replace(
             " does not compile", " will not compile", 1
         )
-        about = replace(about, cause=f'{by} takes away the {error.kind} "{error.name}"')
+        about = replace(about, cause=f'{by} changes "{change.table}"')
         details["changed_by"] = asdict(change)
     return Problem(text, (error.excerpt, error.message), about, {key: value for key, value in details.items() if value})
 
