@@ -40,5 +40,5 @@ def test_the_manuals_rule_and_engine_are_used_and_what_cannot_be_is_told(project
     assert [notice for notice in report["notices"] if "does without" in notice] == [
         "Weave does without the extension acme:NOTHING: importing it raised AttributeError.",
         'Weave does without the rule "acme.stray": its id must be new, have up to 64 characters, and begin with '
-        '"config", "order", "runs", "data", "loads" or "schedule".',
+        '"config", "order", "runs", "data", "loads", "tables" or "schedule".',
     ]

@@ -73,7 +73,11 @@ def test_airflows_examples_are_all_accounted_for_and_unchanged(tmp_path):
     assert [
         f for f in report["findings"] if "crash" in f["message"] or "timetable" in f["message"].partition("—")[2]
     ] == []
-    assert [(f["dag_id"], f["rule"]) for f in found(report, answer="problem") if f["dag_id"]] == [
+    assert sorted((f["dag_id"], f["rule"]) for f in found(report, answer="problem") if f["dag_id"]) == [
+        # These wait for assets that no example produces, the second for two.
+        ("asset_consumes_1_never_scheduled", "tables.abandoned"),
+        *[("asset_consumes_unknown_never_scheduled", "tables.abandoned")] * 2,
+        ("consume_1_or_both_2_and_3_with_asset_expressions", "tables.abandoned"),
         # It waits for a task group that its parent does not have.
         ("example_external_task_marker_child", "config.reference"),
         ("example_failed_dag", "runs.failed"),

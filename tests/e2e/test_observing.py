@@ -127,6 +127,14 @@ def test_impact_follows_what_code_was_seen_to_do_and_tells_an_unused_table_from_
     airflow, _, _ = observed
     with psycopg.connect(airflow.env["WH_URL"], autocommit=True) as warehouse:
         warehouse.execute("CREATE TABLE nobodys (n int)")
+    # So far only code reaches this warehouse, so there is no connection to ask through.
+    assert "No task is known to use" in command(airflow, "weave", "impact", "public.nobodys.n", status=2).stderr
+    (airflow.dags / "in_sql.py").write_text(
+        "from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator\n"
+        "from airflow.sdk import DAG\n"
+        'with DAG("in_sql"): SQLExecuteQueryOperator(task_id="ids", conn_id="wh", sql="SELECT id FROM feed")\n'
+    )
+    airflow.run("dags", "reserialize")
     feed, unused = weave_json(airflow, "impact", "public.feed.amt", "public.nobodys.n")["impacts"]
     assert {"dag_id": "any_code", "task_id": "with_pandas"} in feed["readers"]
     assert {edge["how"] for edge in feed["edges"]} == {"run"}
