@@ -96,7 +96,10 @@ def test_a_hidden_dag_is_only_a_count(session, shop):
 
 
 def test_an_unchanged_scan_writes_no_graph_and_a_change_anywhere_is_seen(session, deployment, shop):
+    # As with a large catalogue, the server lists a table's columns in the order in which they were last touched.
+    shop.run("ALTER ROLE CURRENT_USER IN DATABASE {} SET enable_indexscan = off".format(shop.connection["schema"]))
     full_scan(session)
+    shop.run("ALTER TABLE orders ALTER id SET STATISTICS 50")
     sent = []
     event.listen(session.get_bind(), "before_cursor_execute", lambda *call: sent.append(call[2]))
     full_scan(session)

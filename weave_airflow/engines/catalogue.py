@@ -36,7 +36,7 @@ class Catalogue:
         return self._schemas
 
     def described(self) -> Mapping[Table, str]:
-        """Each table's columns, as text for `columns_in`. A scan that finds it unchanged need not decode it."""
+        """Each table's columns, as text for `columns_in`. Their order in it may differ from one time to the next."""
         if self._columns is None:
             rows = self._ask(self._queries.columns) if self._queries.columns else ()
             self._columns = {self._table(schema, name): text for schema, name, text in rows}

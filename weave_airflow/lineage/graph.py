@@ -23,6 +23,7 @@ from weave_airflow.sql.names import SqlSession
 from weave_airflow.sql.script import read_script
 
 Columns = tuple[frozenset[ColumnsRead], frozenset[ColumnsMade]]
+Typed = tuple[tuple[str, str | None], ...]
 # What a view or a partitioned table is directly made from.
 Beneath = dict[Table, Pairs | None]
 
@@ -32,7 +33,7 @@ class GraphMaker:
         self._analyser, self._warehouses = analyser, analyser.warehouses
         self._traced: dict[str, dict[str, Columns]] = {}
         self._beneath, self._view_text = cache(self._read_beneath), cache(self._read_view_text)
-        self._decoded = cache(lambda text: tuple((column.name, column.type) for column in columns_in(text)))
+        self._described = cache(self._read_described)
 
     def trace(self, dag: Dag) -> dict[str, Columns]:
         """By task. It is cheap while the trees of the DAG's statements are kept."""
@@ -123,10 +124,10 @@ class GraphMaker:
             writer,
         )
 
-    def _described(self, table: Table) -> str | None:
-        with suppress(UnverifiedError):
-            if link := self._warehouses.reaching(table):
-                return link.catalogue.described().get(table)
+    def _read_described(self, table: Table) -> Typed | None:
+        with suppress(UnverifiedError, ValueError):  # the second is a description that the server cut short
+            if (link := self._warehouses.reaching(table)) and (text := link.catalogue.described().get(table)):
+                return tuple((column.name, column.type) for column in columns_in(text))
         return None
 
     def _read_view_text(self, table: Table) -> str | None:
@@ -135,10 +136,10 @@ class GraphMaker:
                 return link.catalogue.view_text(table)
         return None
 
-    def _columns(self, table: Table) -> tuple[tuple[str, str | None], ...] | None:
-        with suppress(UnverifiedError, ValueError):  # the second is a description that the server cut short
-            if described := self._described(table):
-                return self._decoded(described)
+    def _columns(self, table: Table) -> Typed | None:
+        if described := self._described(table):
+            return described
+        with suppress(UnverifiedError):
             if self._view_text(table) and (link := self._warehouses.reaching(table)):
                 return tuple((column.name, column.type) for column in link.columns_of(table) or ()) or None
         return None
