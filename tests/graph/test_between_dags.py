@@ -89,6 +89,44 @@ def test_a_schedule_that_was_made_slower_is_not_late(session, deployment, shop):
     assert [each["dag_id"] for each in said(session, "tables.late")] == ["report"]
 
 
+def test_a_backfill_mends_a_failed_load_and_a_failed_patch_by_hand_is_in_doubt(session, deployment, shop):
+    deployment.add(sql_dag("fix", patch="UPDATE daily SET total = 0"))
+    days(deployment, range(6, 0, -1))
+    days(deployment, [0], load="failed")
+    deployment.run("sales", ago=timedelta(hours=3, minutes=10), tasks=[("roll_up", "success", 1)], run_type="backfill")
+    full_scan(session)
+    assert said(session, "tables.late") + said(session, "tables.stale_input") == []
+    deployment.run("fix", "failed", ago=timedelta(hours=3, minutes=5), tasks=[("patch", "failed", 1)])
+    full_scan(session)
+    assert [each["confidence"] for each in said(session, "tables.stale_input")] == ["low"]
+
+
+@pytest.mark.parametrize(("minutes", "is_late"), [(1, False), (30, True)])
+def test_the_first_run_after_a_weekend_has_its_usual_time(session, deployment, shop, minutes, is_late):
+    for hours in range(70, 48, -1):
+        deployment.run("sales", ago=timedelta(hours=hours), tasks=[("roll_up", "success", 1)], run_type="scheduled")
+    deployment.run("sales", "running", ago=minutes * MINUTE, tasks=[("roll_up", "running", 1)], run_type="scheduled")
+    full_scan(session)
+    assert bool(said(session, "tables.late")) is is_late
+
+
+@pytest.mark.parametrize(("due_in", "races"), [(DAY, 0), (-DAY, 1)])
+def test_a_read_while_the_writers_schedule_rests_is_no_race(session, deployment, shop, due_in, races):
+    days(deployment, range(6, 0, -1))
+    deployment.run("report", ago=timedelta(hours=3), tasks=[("top", "success", 1)], run_type="scheduled")
+    session.execute(update(DagModel).values(next_dagrun_create_after=datetime.now(UTC) + due_in))
+    full_scan(session)
+    assert len(said(session, "order.across")) == races
+
+
+def test_a_table_that_has_become_a_view_needs_no_writer(session, deployment, shop):
+    full_scan(session)
+    shop.run("DROP TABLE daily", "CREATE VIEW daily AS SELECT customer, amount AS total FROM orders")
+    deployment.version(sql_dag("sales", other="SELECT 1"))
+    full_scan(session)
+    assert said(session, "tables.abandoned") == []
+
+
 def test_a_data_finding_of_the_same_scan_makes_its_reader_stale(session, deployment, shop):
     table = Table(f"postgres://localhost:{shop.connection['port']}", shop.connection["schema"], "public", "daily")
     for run_id, rows in zip(days(deployment, range(6, -1, -1)), [1000, 1004, 998, 1001, 1003, 999, 100], strict=True):

@@ -64,6 +64,25 @@ def test_what_cannot_be_told_is_unknown_and_the_manual_shows_the_form(session, d
     assert brief(impact(session, "orders.note")) == (["top"], ["best"], ["moved", "script"])
 
 
+def test_a_task_that_changes_a_table_by_its_own_columns_reads_it(session, deployment, shop):
+    shop.run("CREATE TABLE k (id int PRIMARY KEY, amt int, n int)")
+    reading = {
+        "consume": "SELECT amt FROM k; DROP TABLE k",
+        "returning": "INSERT INTO k (id) VALUES (1) RETURNING amt",
+        "update": "UPDATE k SET n = amt",
+        "upsert": "INSERT INTO k (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET n = k.amt + 1",
+    }
+    deployment.add(sql_dag("other", **reading, insert="INSERT INTO k (amt) VALUES (1)"))
+    full_scan(session)
+    assert [brief(impact(session, name))[0] for name in ("k", "k.amt")] == [list(reading)] * 2
+
+
+def test_a_hidden_dag_is_counted_where_it_reads_through_a_view(session, deployment, shop):
+    deployment.add(sql_dag("other", read="SELECT note FROM big"))
+    full_scan(session)
+    assert impact(session, "orders.note", "sales", "report")["hidden_dags"] == 1
+
+
 def test_a_name_that_is_wrong_or_unclear_is_refused_with_what_may_be_meant(session, deployment, shop):
     shop.run("CREATE SCHEMA old", "CREATE TABLE old.daily (n int)")
     deployment.add(sql_dag("other", read="SELECT n FROM old.daily"))

@@ -120,6 +120,101 @@ def test_a_reader_that_may_go_on_working_is_no_problem(project, live, others):
     assert [each for each in report.new_problems if each.dag_id == "report"] == []
 
 
+VIEW = "CREATE VIEW v AS SELECT id, amt FROM sales"
+ADD = "ALTER TABLE sales ADD COLUMN IF NOT EXISTS {} int"
+UPSERT = "INSERT INTO k (id) VALUES (1) ON CONFLICT (id) DO UPDATE SET n = k.amt + 1"
+# What the warehouse has besides, each other DAG's SQL, the reader's, and what is said of the reader.
+TOGETHER = {
+    "two new columns": (None, [ADD.format("a"), ADD.format("b")], "SELECT a, b FROM sales", []),
+    "a rename beside a new column": (None, [ADD.format("a"), RENAMED], READ, ["problem"]),
+    "a drop beside a new column": (None, [ADD.format("a"), "ALTER TABLE sales DROP amt"], READ, ["problem"]),
+    "both makers rename it": (None, [RENAMED, RENAMED.replace("day", "day, 1 AS b")], READ, ["problem"]),
+    "one maker keeps it": (None, [RENAMED, WRITE.replace("day", "day, 1 AS b")], READ, ["unchecked"]),
+    "the reader alters it too": (None, [RENAMED], f"{ADD.format('z')}; {READ}", ["unchecked"]),
+    "a view goes with it": (VIEW, ["ALTER TABLE sales DROP amt CASCADE"], "SELECT id FROM v", ["unchecked"]),
+    "a view stays": (VIEW, [ADD.format("a")], "SELECT id FROM v", []),
+    "a past migration": ("CREATE TABLE sold (id int)", ["ALTER TABLE sales RENAME TO sold"], READ, []),
+    "an upsert": (
+        "CREATE TABLE k (id int PRIMARY KEY, amt int, n int)",
+        ["ALTER TABLE k DROP amt"],
+        UPSERT,
+        ["problem"],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", TOGETHER)
+def test_several_dags_changes_are_taken_together(project, pg_sales, case):
+    setup, others, read, expected = TOGETHER[case]
+    pg_sales.run(setup or "SELECT 1")
+    for number, text in enumerate(others):
+        project.tasks(dag_id=f"other_{number}", change=text)
+    project.tasks(dag_id="report", read=read)
+    for catalog in (None, catalog_of()):
+        said = answers(check_path(project.folder, offline=False, dialect=None, catalog=catalog))
+        assert [answer for task_id, answer in said if task_id == "read"] == expected
+
+
+def test_a_change_of_type_is_blamed_on_its_line(project, live):
+    project.tasks(load=WRITE.replace("amt,", "amt::text AS amt,")).tasks(dag_id="report", total=READ)
+    [broken] = live(project.folder).report.new_problems
+    assert (broken.task_id, "amt::text" in line_of(broken)) == ("total", True)
+
+
+def test_a_new_reader_is_not_broken_by_an_old_dag_that_has_no_schedule(project, live, pg_sales):
+    pg_sales.run(ADD.format("extra"))
+    commit(project.tasks(init=WRITE))
+    project.tasks(dag_id="report", read="SELECT extra FROM sales")
+    assert answers(check_change(project.folder, "main", live)) == [("read", "unchecked")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "heir", "path", "expected"),
+    [
+        (WRITE, "DROP TABLE sales; CREATE VIEW sales AS SELECT * FROM feed", None, "", []),
+        (WRITE, "SELECT 1", "task(lambda: None, task_id='load')()", "", ["unchecked"]),
+        (WRITE, "SELECT 1", f"sql('load', {WRITE!r})", "sales.py", ["unchecked"]),
+        ("UPDATE sales SET amt = 0", "SELECT 1", None, "", ["unchecked"]),
+        (WRITE, "SELECT 1", None, "", ["problem"]),
+    ],
+    ids=["a view", "new code", "another file", "a one-off", "none"],
+)
+def test_a_table_that_may_need_or_have_no_such_writer_is_not_abandoned(
+    project, live, before, after, heir, path, expected
+):
+    commit(project.tasks("load >> read", load=before, read=READ))
+    project.tasks("load >> read", load=after, read=READ)
+    if heir:
+        project.write(heir, "heir")
+    said = answers(check_change(project.folder / path, "main", live), "tables.abandoned")
+    assert [answer for _, answer in said] == expected
+
+
+def test_a_file_that_imports_only_after_the_change_is_named(project, live):
+    (project.folder.parent / ".gitignore").write_text("untracked_settings.py")
+    (project.folder / "untracked_settings.py").write_text("")
+    commit(project.write("import untracked_settings; sql('old', 'SELECT nope FROM feed')"))
+    assert "sales.py did not import, so any problem" in " ".join(
+        check_change(project.folder, "main", live).report.notices
+    )
+
+
+def test_a_catalog_allows_for_names_that_the_engine_gives(project, pg_sales):
+    pg_sales.run("CREATE SEQUENCE ids", "CREATE TABLE visits (id int, steps int[])")
+    expected = {
+        "SELECT day, count(*) FROM sales GROUP BY day ORDER BY count DESC": None,
+        "SELECT date(day), count(*) FROM sales GROUP BY date": None,
+        "SELECT last_value FROM ids": None,
+        "SELECT q.steps FROM (SELECT steps[1] FROM visits) q": "unchecked",
+        "SELECT nope FROM sales CROSS JOIN unnest(ARRAY[1]) u(x)": "unchecked",
+        "SELECT count(*) FROM sales ORDER BY nope": "unchecked",
+        "SELECT session_id FROM visits": "problem",
+    }
+    project.write("\n".join(f"sql('t{n}', {text!r})" for n, text in enumerate(expected)))
+    said = dict(answers(check_path(project.folder, offline=False, dialect=None, catalog=catalog_of())))
+    assert {text: said.get(f"t{n}") for n, text in enumerate(expected)} == expected
+
+
 def test_code_after_the_writer_may_put_a_column_back_unless_the_change_took_it_away(project, live):
     notify = "\nload >> task(lambda: None, task_id='notify')()"
     project.tasks(notify, load=WRITE).tasks(dag_id="report", total=READ)
@@ -222,13 +317,13 @@ def test_another_file_is_no_catalog(tmp_path, text, said):
 
 
 def test_a_comment_keeps_users_text_as_text_and_fits(project, live):
-    name = "<img src=x> [a](//b) **c** @team #1 `d`"
+    name = "<img src=x> [a](//b) **c** @team GH-1 WWW.b #1 `d`"
     project.write(f"""for n in range(200): sql(f't{{n}}', f'SELECT "{name}", {{n}}')""")
     comment = as_markdown(live(project.folder).report)
     page = MarkdownIt("commonmark").render(comment)
     assert (len(comment) < 65_536, re.search(r"and \d+ more", comment) is not None) == (True, True)
     assert set(re.findall(r"<(\w+)", page)) == {"h3", "p", "ul", "li", "strong", "code", "details", "summary"}
-    assert "@team" not in re.sub(r"<code>.*?</code>", "", page)
+    assert re.findall("@team|GH-1|WWW", re.sub(r"<code>.*?</code>", "", page)) == []
 
 
 @pytest.mark.e2e

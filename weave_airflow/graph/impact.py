@@ -78,7 +78,8 @@ def _impact(
     uses, hidden = graph.uses(shown.keys() | unclear)
     readers, unknown = set[TaskId](), dict(unseen)
     for use in uses:
-        why = _doubt(use, shown.get(use.table_id)) if start.column else None if not use.writes else ""
+        only_writes = use.writes and not use.columns_read
+        why = _doubt(use, shown.get(use.table_id)) if start.column else "" if only_writes else None
         if why is None:
             readers.add((use.dag_id, use.task_id))
         elif why:

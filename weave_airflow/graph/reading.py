@@ -79,11 +79,12 @@ class VisibleGraph:
         return set(self.session.scalars(select(node.c.id).where(node.c.is_view)))
 
     def uses(self, table_ids: Collection[str]) -> tuple[list[Use], set[str]]:
-        """The tasks that name them, and the ids of the hidden DAGs that do."""
+        """The tasks that name them, and the ids of the hidden DAGs that use them, also through a view."""
         *plain, read, guessed = table_use.c
-        named = select(*plain, cast(read, Text), cast(guessed, Text)).where(table_use.c.how != How.CATALOGUE.value)
+        named = select(*plain, cast(read, Text), cast(guessed, Text))
         found = list(map(Use._make, self._rows(named, table_use.c.table_id, table_ids)))
-        return [use for use in found if use.dag_id in self.dag_ids], {use.dag_id for use in found} - self.dag_ids
+        shown = [use for use in found if use.dag_id in self.dag_ids and use.how != How.CATALOGUE]
+        return shown, {use.dag_id for use in found} - self.dag_ids
 
     def tables_of(self, dag_ids: Collection[str]) -> dict[tuple[str, str], dict[str, str]]:
         """By DAG and task, the labels of its tables by their ids."""

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from operator import itemgetter
 
 from weave_airflow.engines.connections import Warehouses
+from weave_airflow.engines.link import UnverifiedError
 from weave_airflow.model.across.history import Attempt, Input, Orphan, Output, Past, Question, Writer
 from weave_airflow.model.finding import Finding, Tier
 from weave_airflow.model.snapshot import Dag
@@ -31,19 +33,19 @@ class Neighbours:
                     unwritten.add(self._id(table))
                 for dag_id, writing in writers or self._index.writers(table, live=False):
                     tasks[dag_id].add(writing.task_id)
-            for _, table in _outputs(dag):
+            for _, table in _outputs(dag, now):
                 for dag_id, writing in self._writers(table):
                     tasks[dag_id].add(writing.task_id)
         return Question(now, {dag_id: frozenset(its) for dag_id, its in tasks.items()}, frozenset(unwritten))
 
-    def beside(self, dag: Dag, past: Past) -> Dag:
+    def beside(self, dag: Dag, past: Past, now: datetime) -> Dag:
         inputs, orphans, outputs = [], [], []
         for task_id, table, writers in self._inputs(dag):
             if writers:
                 inputs.append(Input(task_id, table, tuple(self._writer(table, *each, past) for each in writers)))
             elif orphan := self._orphan(task_id, table, past):
                 orphans.append(orphan)
-        for task_id, table in _outputs(dag):
+        for task_id, table in _outputs(dag, now):
             writes = [
                 (each.ended_at, dag_id, writing.task_id, each)
                 for dag_id, writing in self._writers(table)
@@ -82,11 +84,13 @@ class Neighbours:
     def _writer(self, table: Table, dag_id: str, writing: Writing, past: Past) -> Writer:
         ids = {twin.id for twin in self._warehouses.twins(table)}
         faulty = frozenset(run_id for table_id, run_id in past.faults.get(dag_id, ()) if table_id in ids)
-        return Writer(writing, _attempts(past, dag_id, writing.task_id), faulty)
+        is_resting = writing.task_id in past.resting.get(dag_id, ())
+        return Writer(writing, _attempts(past, dag_id, writing.task_id), faulty, is_resting)
 
     def _orphan(self, task_id: str, table: Table, past: Past) -> Orphan | None:
         gone = [(dag_id, writing.task_id) for dag_id, writing in self._index.writers(table, live=False)]
-        if (former := past.former_writers.get(self._id(table)) or next(iter(gone), None)) is None:
+        former = past.former_writers.get(self._id(table)) or next(iter(gone), None)
+        if former is None or self._is_view(table):
             return None
         its_dag, doubt = self._index.dags.get(former[0]), None
         code = its_dag.code if its_dag else {}
@@ -96,7 +100,17 @@ class Neighbours:
             doubt = "the task that wrote it was not seen to in its last run"
         elif not all(code.values()):
             doubt = "a task that Weave has not yet watched may have taken over from its writer"
-        return Orphan(task_id, table, _attempts(past, *former), doubt)
+        elif self._id(table) in past.patched:
+            doubt = "its writer had no schedule and kept the table's rows, so it may have been meant to run once"
+        may_have_heir = any(each.live and not all(each.code.values()) for each in self._index.dags.values())
+        return Orphan(task_id, table, _attempts(past, *former), doubt, may_have_heir)
+
+    def _is_view(self, table: Table) -> bool:
+        """It needs no writer of its own."""
+        with suppress(UnverifiedError):
+            if (link := self._warehouses.reaching(table)) and link.catalogue.view_text(table):
+                return True
+        return any(twin.key in self._index.views for twin in self._warehouses.twins(table))
 
     def _id(self, table: Table) -> str:
         return self._warehouses.names_of(table)[0].id
@@ -111,10 +125,10 @@ def faults_among(findings: Iterable[Finding]) -> dict[str, frozenset[tuple[str, 
     return {dag_id: frozenset(its) for dag_id, its in found.items()}
 
 
-def _outputs(dag: Dag) -> Iterator[tuple[str, Table]]:
+def _outputs(dag: Dag, now: datetime) -> Iterator[tuple[str, Table]]:
     """Those that could be late."""
     for task in () if dag.stale else dag.tasks:
-        if task.task_id not in dag.across.on_time:
+        if dag.across.next_due.get(task.task_id, now) <= now:
             yield from ((task.task_id, table) for table in sorted(task.analysis.tables.writes))
 
 

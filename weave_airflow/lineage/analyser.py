@@ -127,6 +127,7 @@ def index_entry(analysed: Dag, warehouses: Warehouses) -> IndexedDag:
         frozenset(name for its in tables.values() for name in its.objects),
         {task_id: its.was_watched for task_id, its in tables.items() if its.incomplete_reason},
         warehouses.identities({table.server for its in tables.values() for table in its.reads | its.writes}),
+        frozenset(view.key for its in tables.values() for view in its.views),
     )
 
 

@@ -176,7 +176,7 @@ def _by_table(reads: Iterable[ColumnsRead]) -> dict[Table, ColumnsRead]:
 
 def _named(tables: TaskTables) -> Iterator[tuple[Table, bool]]:
     """Each table that a task names, and whether to write it."""
-    for table in sorted(tables.reads - tables.drops | {source for _, source in tables.sources}):
+    for table in sorted(tables.reads | {source for _, source in tables.sources}):
         yield table, False
     for table in sorted(tables.writes | tables.clears | tables.views):
         yield table, True

@@ -92,12 +92,14 @@ class ColumnLedger:
                 )
 
     def _fill(self, target: Table, tables: set[Table], traced: Trace | None, session: SqlSession) -> None:
-        held = self._sources[target]
+        held, key = self._sources[target], session.database.dialect.name_key
+        if traced and traced.form.of_target:
+            self._read[target].update(map(key, traced.form.of_target))
         for table in tables:
             held[table] = held.get(table, set()) if traced else None
         for source, column, made in self._pairs(traced, target) if traced else ():
             if (pairs := held.get(source)) is not None:
-                pairs.add((column, session.database.dialect.name_key(made)))
+                pairs.add((column, key(made)))
 
     def _pairs(self, traced: Trace, target: Table) -> Iterator[tuple[Table, str, str]]:
         result, form = traced.result, traced.form

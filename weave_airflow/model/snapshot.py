@@ -116,6 +116,8 @@ class Dag:
     dateless: bool = False
     unfinished: tuple[Unfinished, ...] = ()
     across: Across = field(default_factory=Across)
+    # False where it runs once, or only when it is triggered.
+    recurs: bool = True
 
     @property
     def is_file(self) -> bool:

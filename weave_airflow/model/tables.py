@@ -168,6 +168,7 @@ class IndexedDag:
     code: Mapping[str, bool] = field(default_factory=dict)
     # Each server that it reaches, with who that says it is.
     identities: frozenset[tuple[str, str]] = frozenset()
+    views: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +209,7 @@ class Index:
             for key, task_id in dag.makers.items():
                 self._makers.setdefault(key, (dag_id, task_id))
         self._removed = {key for dag in self.dags.values() for key in dag.removes}
+        self.views = {key for dag in self.dags.values() for key in dag.views}
         self.objects = {name for dag in self.dags.values() for name in dag.objects}
 
     def is_written_outside(self, table: Table, dag_id: str) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -25,7 +25,7 @@ from weave_airflow.model.across.history import Past, Question
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.snapshot import Dag
 from weave_airflow.model.tables import FileSearch, Index, IndexedDag, IndexPart
-from weave_airflow.model.wording import moment
+from weave_airflow.model.wording import listed, moment
 from weave_airflow.scan.places import located, shown_path
 from weave_airflow.scan.protocol import SnapshotPage, Source
 from weave_airflow.scan.scanner import Progress, scanning
@@ -49,21 +49,21 @@ class Checked:
     # What a check of a later revision compares with: the tables' columns, and the index.
     shapes: Earlier = field(default_factory=dict)
     index: Index = field(default_factory=Index)
-    # By a table's id, a DAG and task that write it.
-    writers: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # Who wrote each table.
+    past: Past = field(default_factory=Past)
 
 
 @dataclass
 class _FileSource(Source):
     dags: tuple[Dag, ...]
     now: datetime
-    former_writers: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    earlier: Past = field(default_factory=Past)
 
     def pages(self, needs: Needs) -> Iterator[SnapshotPage]:
         return (SnapshotPage(self.now, self.dags[at : at + 50], None) for at in range(0, len(self.dags), 50))
 
     def past(self, question: Question) -> Past:
-        return Past(former_writers=self.former_writers)
+        return self.earlier
 
 
 def check_path(
@@ -94,6 +94,8 @@ def check_path(
         files[found.dag.dag_id].append(show_path(found.file))
     dags = [found.dag for found in objects.values()]
     failures = {show_path(failure.file): failure for failure in loaded.failures}
+    if unloaded := sorted(_failed(before) - failures.keys() if before else ()):
+        notices.append(f"At the base, {listed(unloaded[:5])} did not import, so any problem there counts as new.")
     dags += [Dag(FILE_PREFIX + file, import_failure=replace(failure, file=file)) for file, failure in failures.items()]
 
     families = [each for each in FAMILIES.values() if Needs.TABLES in each.needs and Needs.GRAPH not in each.needs]
@@ -101,7 +103,7 @@ def check_path(
     families += [TABLES_IN_A_CHANGE] if before and failures.keys() <= _failed(before) else []
     search = FileSearch(frozenset([""]), {dag_id: tuple(its) for dag_id, its in files.items() if len(its) > 1})
     incomplete = "some files could not be imported here" if any(f.remedy for f in loaded.failures) else None
-    source = _FileSource(tuple(dags), datetime.now(UTC), before.writers if before else {})
+    source = _FileSource(tuple(dags), datetime.now(UTC), before.past if before else Past())
     warehouses = Warehouses(settings().connections, offline=offline, fallback=fallback, saved=catalog)
     with scanning(source, families, warehouses) as scanner:
         entries = {
@@ -121,9 +123,15 @@ def check_path(
         overdue_after=timedelta(days=1),
         notices=[f"Weave saw only {path}. A DAG elsewhere may write or create the same tables.", *notices],
     )
-    findings = tuple(located(finding, objects, source.former_writers) for finding in report.findings)
+    findings = tuple(located(finding, objects, source.earlier.former_writers) for finding in report.findings)
     writers = {table.id: (its[0][0], its[0][1].task_id) for table, its in written.items() if its}
-    return Checked(replace(report, findings=findings, scanned_at=None), loaded, shapes, index, writers)
+    patched = frozenset(
+        table.id
+        for table, its in written.items()
+        if not any(writing.replaces or objects[dag_id].dag.recurs for dag_id, writing in its)
+    )
+    past = Past(former_writers=writers, patched=patched)
+    return Checked(replace(report, findings=findings, scanned_at=None), loaded, shapes, index, past)
 
 
 def connections_in(path: Path) -> list[tuple[str, str | None]]:

@@ -97,9 +97,10 @@ class Scanner:
         neighbours, outcomes, done = Neighbours(index, self._analyser.warehouses), list(self._outcomes), 0
         for page in self._held:
             past = self._past(page, neighbours) if Needs.GRAPH in self._needs else Past()
+            beside = partial(neighbours.beside, past=past, now=page.as_of)
             for dag, family in product(page.dags, self._of_tables):
                 try:
-                    outcomes.append(self._judge(family, dag, page, validator, partial(neighbours.beside, past=past)))
+                    outcomes.append(self._judge(family, dag, page, validator, beside))
                 except Exception as error:  # noqa: BLE001
                     reason = f"reading it crashed ({type(error).__name__})"
                     outcomes.append(not_judged(family, dag.dag_id, dag.task_ids, page.as_of, reason))

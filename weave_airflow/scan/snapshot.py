@@ -9,7 +9,7 @@ from datetime import datetime
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.assets import read_awaited
-from weave_airflow.airflow_io.metadata.attempts import read_attempts, read_on_time
+from weave_airflow.airflow_io.metadata.attempts import read_attempts, read_next_due
 from weave_airflow.airflow_io.metadata.dags import read_dag_status
 from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.airflow_io.metadata.runs import read_runs, run_window
@@ -63,8 +63,12 @@ class DatabaseSource(Source):
             tasks[dag_id] = tasks.get(dag_id, frozenset()) | {task_id}
         attempts = read_attempts(self.session, tasks, question.now)
         faults = faults_among(findings.about_tables(self.session, tasks, [DATA.name]))
+        resting = {
+            dag_id: frozenset(task_id for task_id in tasks[dag_id] if its.get(task_id, question.now) > question.now)
+            for dag_id, its in read_next_due(self.session, tasks, question.now).items()
+        }
         self.session.commit()
-        return Past(attempts, faults, former)
+        return Past(attempts, faults, former, resting=resting)
 
     def keep_parses(self, by_dag: Iterable[tuple[str, str]]) -> None:
         parse_store.save(self.session, dict(by_dag))
@@ -92,9 +96,9 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
 
 
 def _across(session: Session, dag_ids: Collection[str], now: datetime) -> dict[str, Across]:
-    on_time, awaited = read_on_time(session, dag_ids, now), read_awaited(session, dag_ids, now)
+    next_due, awaited = read_next_due(session, dag_ids, now), read_awaited(session, dag_ids, now)
     return {
-        dag_id: Across(status.paused, on_time.get(dag_id, frozenset()), dag_id in awaited, awaited.get(dag_id, ()))
+        dag_id: Across(status.paused, next_due.get(dag_id, {}), dag_id in awaited, awaited.get(dag_id, ()))
         for dag_id, status in read_dag_status(session, dag_ids).items()
     }
 

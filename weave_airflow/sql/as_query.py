@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
@@ -19,6 +19,8 @@ class AsQuery:
     names: Sequence[str] = ()
     # Without those, they go to its target's columns in order.
     by_place: bool = False
+    # The columns of its target that it uses outside that query.
+    of_target: Sequence[str] = ()
 
 
 def as_query(tree: exp.Expr) -> AsQuery:
@@ -34,7 +36,8 @@ def as_query(tree: exp.Expr) -> AsQuery:
                 return AsQuery(_select(tree, [exp.Star()], [like.this]))
             return AsQuery(_with_ctes(tree.expression, tree), _listed(tree.this))
         case exp.Insert():
-            return AsQuery(_with_ctes(tree.expression, tree), _listed(tree.this), not tree.args.get("by_name"))
+            own = [column.name for column in target_columns(tree)]
+            return AsQuery(_with_ctes(tree.expression, tree), _listed(tree.this), not tree.args.get("by_name"), own)
         case exp.Update() | exp.Delete() if tree.this:
             joined = [tree.args["from_"].this] if tree.args.get("from_") else tree.args.get("using") or []
             used = [tree.args[key] for key in ("where", "returning", "order") if tree.args.get(key)]
@@ -49,6 +52,19 @@ def as_query(tree: exp.Expr) -> AsQuery:
         case exp.Copy():
             return AsQuery(names=_listed(tree.this))
     return AsQuery()
+
+
+def target_columns(tree: exp.Insert) -> Iterator[exp.Column]:
+    """Those that an upsert's changes and conditions, or RETURNING, read by their target's name or by none."""
+    table, conflict = tree.this.find(exp.Table), tree.args.get("conflict")
+    parts = [tree.args.get("returning")]
+    if conflict:
+        parts += [*(conflict.args.get("conflict_keys") or ()), conflict.args.get("where")]
+        parts += [change.args.get("expression") for change in conflict.expressions]
+    for part in filter(None, parts):
+        for node in part.walk(prune=lambda each: isinstance(each, exp.Query)):
+            if isinstance(node, exp.Column) and node.table.lower() in ("", "excluded", table.alias_or_name.lower()):
+                yield node
 
 
 def _listed(target: exp.Expr) -> list[str]:

@@ -34,6 +34,8 @@ class Trace:
     guesses: set[Origin] = field(default_factory=set)
     # Names that none of its tables can have.
     missing: list[exp.Identifier] = field(default_factory=list)
+    # Those that only a source whose columns are not all known can have.
+    doubtful: set[str] = field(default_factory=set)
 
 
 def trace(text: str, dialect: Dialect, find: Find) -> Trace | None:
@@ -114,7 +116,11 @@ class _Tracer:
             if isinstance(star := value.this if isinstance(value, exp.Column) else value, exp.Star):
                 self._expand(star, value.text("table"), frame, found)
             else:
-                name = "" if isinstance(value, exp.Literal) else self._key(value.output_name.replace("*", ""))
+                name = (
+                    ""
+                    if isinstance(value, exp.Literal | exp.Bracket)
+                    else self._key(value.output_name.replace("*", ""))
+                )
                 found.columns.append((name, self._used([value], frame)))
                 frame.results[name] = found.columns[-1][1]
         for clause, value in node.args.items():
@@ -135,7 +141,11 @@ class _Tracer:
             elif isinstance(bare, exp.Column) and not bare.table and self._is_a_result(bare, clause, frame):
                 used |= frame.results[self._key(bare.name)]
             else:
+                sure = len(self.trace.missing)
                 used |= self._used([bare], frame)
+                if isinstance(bare, exp.Column) and not bare.table and self.trace.missing[sure:] and result.is_open:
+                    self.trace.doubtful.add(self._key(self.trace.missing.pop().name))
+                    used |= result.get("") or NONE
         return used
 
     def _is_a_result(self, column: exp.Column, clause: str, frame: Frame) -> bool:
@@ -265,7 +275,10 @@ class _Tracer:
         if found := [self._read(source, origins) for source in sources if (origins := source.get(name)) is not None]:
             return NONE.union(*found)
         could_have = [source for source in sources if source.is_open]
-        return self._guess(name, could_have, is_sure=len(could_have) == 1) if could_have else None
+        if not could_have:
+            return None
+        self.trace.doubtful.add(name)
+        return self._guess(name, could_have, is_sure=len(could_have) == 1)
 
     def _guess(self, name: str, sources: Sequence[Relation], *, is_sure: bool) -> Origins:
         for source in sources:

@@ -13,6 +13,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from weave_airflow.model.tables import Column
+from weave_airflow.sql.as_query import target_columns
 from weave_airflow.sql.commands import as_parsable
 from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.identifiers import folded
@@ -121,6 +122,7 @@ class _Writer:
         table = self.sql(tree.this.this if listed else tree.this)
         conflict = tree.args.get("conflict")
         used = [*(_own_columns(conflict, tree.expression) if conflict else ()), *self._returning(tree)]
+        used += [exp.Column(this=column.this.copy()) for column in target_columns(tree) if column.table]
         others = [self._select(used, table)] if used else []
         source, widths = None, frozenset[int]()
         if isinstance(tree.expression, exp.Values):

@@ -142,6 +142,7 @@ class ScriptValidator:
         upstream, graph, ahead = partial(validator.left_upstream, dag, task), validator.graph(dag)[0], validator.ahead
         self._changed = partial(ahead.shape, dag, task) if ahead else lambda table, real: None
         self._ahead, self._own = ahead, (dag.dag_id, task.task_id)
+        self._doubt = partial(ahead.doubt, dag, task) if ahead else lambda table, statement: None
         self.stubs = StubTables(read, self.session, result.shapes, upstream, validator.made_elsewhere, self._changed)
         self.refusals = Refusals(validator.analyser, validator.index, graph, dag, task, read, self.session)
 
@@ -163,6 +164,9 @@ class ScriptValidator:
                 raise UnverifiedError(self._link.compiler)
             self.judge(sourced)
             made = self.stubs.shape_made(statement)
+            doubts = (self._doubt(self.session.resolve(name), statement) for name in statement.reads)
+            if doubt := next(filter(None, doubts), None):
+                yield Unverified(doubt)
         except UnverifiedError as error:
             yield error.unverified
         except CompileError as error:
@@ -179,7 +183,7 @@ class ScriptValidator:
         """Names the other task whose change brings it about."""
         for name in (*statement.reads, *(effect.table for effect in statement.effects)) if self._ahead else ():
             with suppress(UnverifiedError):
-                change, doubt = self._change(error, name)
+                change, doubt = self._change(error, name, statement)
                 if change and (change.dag_id, change.task_id) != self._own:
                     # Code between the two in one DAG has been allowed for already.
                     if doubt and change.dag_id != self._own[0]:
@@ -189,14 +193,15 @@ class ScriptValidator:
                     return replace(error, change=change)
         return error
 
-    def _change(self, error: SqlError, name: Name) -> tuple[Change | None, str | None]:
+    def _change(self, error: SqlError, name: Name, statement: Statement) -> tuple[Change | None, str | None]:
         assert self._ahead is not None
         real = self._link.columns_of(table := self.session.resolve(name))
         if error.kind is ErrorKind.COLUMN and error.name:
             return self._ahead.change(table, error.name, real) or (None, None)
         if error.kind is ErrorKind.TABLE and name.name == error.name:
             return self._ahead.change(table, None, real) or (None, None)
-        return self._ahead.reshaping(table, real) if error.kind is ErrorKind.MEANING else None, None
+        is_of_shape = error.kind in (ErrorKind.MEANING, ErrorKind.OBJECT)
+        return (self._ahead.reshaping(table, real, statement) if is_of_shape else None) or (None, None)
 
     def judge(self, sourced: SourcedStatement) -> None:
         """Returns only if the statement is clean."""

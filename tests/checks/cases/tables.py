@@ -27,9 +27,9 @@ def loads(*minutes):
     ]
 
 
-def reading(writes, reads=None, *, replaces=False, many=False, faulty=(), **across):
+def reading(writes, reads=None, *, replaces=False, many=False, faulty=(), resting=False, **across):
     reads = reads or [attempt(SIX - age * DAY) for age in range(9, -1, -1)]
-    writer = Writer(Writing("load", replaces, is_one_of_many=many), tuple(writes), frozenset(faulty))
+    writer = Writer(Writing("load", replaces, is_one_of_many=many), tuple(writes), frozenset(faulty), resting)
     inputs = (Input("report", SALES, (writer,)),)
     return Dag("report", (Task("report"),), across=Across(inputs=inputs, attempts={"report": tuple(reads)}, **across))
 
@@ -63,6 +63,8 @@ DAILY = [SIX - age * DAY for age in range(1, 22)]
 WEEKDAYS = [at for at in (SIX, *DAILY) if at.weekday() < 5]
 OFFICE_HOURS = [day + hour * HOUR for day in WEEKDAYS[1:8] for hour in range(3, 11)]
 SATURDAY_READS = [attempt(SIX + DAY - age * DAY) for age in range(12, -1, -1)]
+HOURS = [SIX - age * HOUR for age in range(59, -1, -1)]
+HOURLY_READS = [attempt(at + 15 * MINUTE) for at in HOURS]
 
 CASES = [
     race("as usual", [], loads(*USUAL, 35)),
@@ -94,6 +96,24 @@ CASES = [
         name="its writer rests at weekends",
         now=NOW + DAY,
     ),
+    race("an hourly write has not come", ["before high"], [*map(attempt, HOURS[:-1])], HOURLY_READS),
+    race("its schedule rests", [], [*map(attempt, HOURS[:-1])], HOURLY_READS, resting=True),
+    race("it rested yesterday too", [], [attempt(at) for at in HOURS if at.hour != 6], HOURLY_READS),
+    race("it has rested, and gone on", [], [*map(attempt, [*HOURS[:-2], SIX + HOUR])], HOURLY_READS),
+    race(
+        "it was held up for hours",
+        ["before high"],
+        [*map(attempt, HOURS[:-1]), attempt(SIX + 2 * HOUR, due_at=SIX)],
+        HOURLY_READS,
+    ),
+    race("it may rest", ["before low"], [attempt(at, scheduled=False) for at in HOURS[:-1]], HOURLY_READS),
+    race("one write of many", ["before low"], [*map(attempt, HOURS[:-1])], HOURLY_READS[3::4]),
+    race(
+        "by hand, after few scheduled runs",
+        ["unchecked"],
+        loads(*USUAL, 0)[:-1],
+        [*map(attempt, DAILY[3::-1]), attempt(SIX, scheduled=False)],
+    ),
     race("too few runs", ["unchecked"], loads(30, 30), [attempt(SIX - DAY), attempt(SIX)]),
     race("during a replacement, with no habit", ["during low"], loads(70), [attempt(SIX)], replaces=True),
     race("a failed load", ["load_failed high"], [*loads(*USUAL, 0)[:-1], FAILED]),
@@ -113,11 +133,14 @@ CASES = [
     late("not at night", [], OFFICE_HOURS, SIX),
     late("weekly", ["high"], [SIX - DAY - weeks * 7 * DAY for weeks in range(1, 7)]),
     late("started from outside each day", ["high"], DAILY, scheduled=False),
+    late("started from outside, and it may rest", ["low"], HOURS, scheduled=False),
+    late("but not for so long", ["high"], HOURS, NOW + 3 * DAY, scheduled=False),
     late("a few runs by hand", [], [SIX - minutes * MINUTE for minutes in range(8)], scheduled=False),
     late("no habit", [], [SIX - hours * HOUR for hours in (200, 203, 260, 400, 409, 600, 700)]),
     late("too few", ["unchecked"], DAILY[:4]),
     abandoned("its writer has gone", ["high"], orphans=(Orphan("report", SALES, tuple(loads(1, 1))),)),
     abandoned("it was loaded once", ["low"], orphans=(Orphan("report", SALES, tuple(loads(1))),)),
+    abandoned("other code may", ["low"], orphans=(Orphan("report", SALES, tuple(loads(1, 1)), may_have_heir=True),)),
     abandoned("code may write it", ["unchecked"], orphans=(Orphan("report", SALES, doubt="code may"),)),
     abandoned("a produced asset", [], waits_for_assets=True),
     abandoned("a misspelt asset", ["high"], waits_for_assets=True, unproduced=(Awaited("sale", "sales", True),)),

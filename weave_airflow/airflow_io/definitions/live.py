@@ -18,7 +18,7 @@ from airflow.sdk.definitions.mappedoperator import MappedOperator
 from weave_airflow.airflow_io.definitions.fields import AT_RUN_TIME, OWN_MAP, Fields
 from weave_airflow.airflow_io.definitions.operators import read_definition
 from weave_airflow.airflow_io.definitions.rewriting import pre_execute_hook, rewriter_of
-from weave_airflow.airflow_io.definitions.template_names import DATED, REMOVED, is_dateless
+from weave_airflow.airflow_io.definitions.template_names import DATED, REMOVED, is_dateless, recurs
 from weave_airflow.model.definition import Group, NoSql, SqlText, TaskDefinition
 from weave_airflow.model.snapshot import Dag, Task
 
@@ -47,7 +47,11 @@ def read_dag(dag: DAG, own_maps: Mapping[str, OperatorMap]) -> Dag:
         for task in dag.tasks
     )
     return Dag(
-        dag.dag_id, tasks, groups=tuple(_groups(dag.task_group)), dateless=is_dateless(type(dag.timetable).__name__)
+        dag.dag_id,
+        tasks,
+        groups=tuple(_groups(dag.task_group)),
+        dateless=is_dateless(timetable := type(dag.timetable).__name__),
+        recurs=recurs(timetable),
     )
 
 

@@ -13,7 +13,7 @@ from weave_airflow.airflow_io.definitions.allocation import read_allocation
 from weave_airflow.airflow_io.definitions.embedding import embedded_definitions
 from weave_airflow.airflow_io.definitions.fields import NOT_STORED, OWN_MAP, Fields
 from weave_airflow.airflow_io.definitions.operators import read_definition
-from weave_airflow.airflow_io.definitions.template_names import is_dateless
+from weave_airflow.airflow_io.definitions.template_names import is_dateless, recurs
 from weave_airflow.model.definition import Group, NoSql, Script, TaskDefinition
 from weave_airflow.model.operator_map import OperatorMap
 from weave_airflow.model.snapshot import Dag, Task
@@ -40,8 +40,9 @@ def read_stored(dag_id: str, stored: Json, own_maps: Mapping[str, OperatorMap]) 
                 definition,
             )
         )
-    dateless = is_dateless((stored.get("timetable") or {}).get("__type", ""))
-    return Dag(dag_id, tuple(tasks), groups=tuple(_groups(stored.get("task_group") or {}, None)), dateless=dateless)
+    timetable = (stored.get("timetable") or {}).get("__type", "")
+    groups = tuple(_groups(stored.get("task_group") or {}, None))
+    return Dag(dag_id, tuple(tasks), groups=groups, dateless=is_dateless(timetable), recurs=recurs(timetable))
 
 
 @cache

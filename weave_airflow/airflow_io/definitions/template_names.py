@@ -23,6 +23,10 @@ REMOVED = {
 }
 
 
+def recurs(timetable: str) -> bool:
+    return not timetable.endswith(("NullTimetable", "OnceTimetable"))
+
+
 def is_dateless(timetable: str) -> bool:
     """Goes by the name of its class."""
     return timetable.endswith(("AssetTriggeredTimetable", "AssetOrTimeSchedule", "PartitionedAssetTimetable"))

@@ -11,6 +11,9 @@ from weave_airflow.model.across.history import Attempt, Input
 from weave_airflow.model.snapshot import RECENT_DAYS, Context, Dag
 from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
 
+DAY, WEEK = 86400, 7 * 86400
+MAY_REST = "its writer has no timetable, and too short a history to show whether it rests at this time"
+
 
 def has_inputs(dag: Dag) -> bool:
     return bool(dag.across.inputs)

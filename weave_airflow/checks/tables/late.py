@@ -6,12 +6,12 @@ from statistics import median
 
 from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.tables.inputs import DAY, MAY_REST, WEEK
 from weave_airflow.model.across.history import Output
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import moment
 
-DAY, WEEK = 86400, 7 * 86400
 # Past the latest that it has been. For a daily table the second is 90 minutes, which covers a change of the clocks.
 LEAST_GRACE, GRACE_SHARE = 600, 1 / 16
 
@@ -41,17 +41,23 @@ def _late(output: Output, dag: Dag, now: datetime) -> Problem | None:
     assert last is not None
     # A write by hand stands for the regular one that it is nearest to.
     expected = _next_writes(times, gaps, last.timestamp())
+    delays = [(each.ended_at - each.due_at).total_seconds() for each in scheduled if each.ended_at and each.due_at]
+    if delays and (next_due := dag.across.next_due.get(output.task_id)):
+        # Its schedule may have rested for longer than its history shows.
+        expected = [max(each, next_due.timestamp() + median(delays)) for each in expected]
     usual, latest = median(expected), sorted(expected)[-1 if len(expected) < 8 else -2]
     if now.timestamp() <= latest + max(LEAST_GRACE, GRACE_SHARE * step):
         return None
     due = datetime.fromtimestamp(usual, UTC)
     text = f'"{output.table.label}" is usually written by {moment(due)}, and has not been since {moment(last)}.'
+    may_rest = regular is not scheduled and times[-1] - times[0] < WEEK and now.timestamp() - times[-1] < 3 * DAY
+    doubt = "its DAG is paused" if dag.across.paused else MAY_REST * may_rest
     return Problem(
-        text + " Confidence is low: its DAG is paused." * dag.across.paused,
+        f"{text} Confidence is low: {doubt}." if doubt else text,
         (output.table.id, last.isoformat()),
         About(table=output.table.label, table_id=output.table.id, cause=f'"{dag.dag_id}" has not written its tables'),
         {"expected_by": due.isoformat(timespec="seconds"), "last_write": last.isoformat(timespec="seconds")},
-        Confidence.LOW if dag.across.paused else Confidence.HIGH,
+        Confidence.LOW if doubt else Confidence.HIGH,
         output.task_id,
     )
 
@@ -77,7 +83,7 @@ RULE = DagRule(
     "once it is past the latest of those times by a sixteenth of the time between writes, and at least ten minutes.",
     leaves_out="A table with no steady time between writes, or only runs by hand within one day; one whose writer "
     "succeeded in its last scheduled run and is not due again. The usual time takes five writes among the last 60 "
-    "runs.",
+    "runs. Where no schedule starts those and they span under a week, confidence is low for three days.",
     advice="Look at why its task has not run or finished. The tasks downstream are reading old rows.",
     applies=lambda dag: not dag.stale and any(task.analysis.tables.writes for task in dag.tasks),
     judge=judge,

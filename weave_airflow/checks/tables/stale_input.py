@@ -23,6 +23,8 @@ def judge(source: Input, reads: Sequence[Attempt], dag: Dag) -> Problem | None:
     details = {"loaded_at": ended_at.isoformat(timespec="seconds")}
     if load.failed:
         doubt = "that task writes several tables, and may have written this one" * writer.writing.is_one_of_many
+        if not load.scheduled and any(each.scheduled and other is not writer for _, each, other in before):
+            doubt = "no schedule started that task, and one starts another writer of the table"
         text = f"{said} had failed on {moment(ended_at)}."
         return problem(source, read, text, details | {"why": "load_failed"}, doubt or None)
     if load.run_id in writer.faulty_runs:
@@ -36,7 +38,8 @@ RULE = DagRule(
     title="Task ran on a failed or faulty load",
     checks="That when a task last succeeded, the last load of each table that it reads from another DAG had neither "
     "failed, nor been stopped by a failure before it, nor left a high-confidence data finding.",
-    leaves_out="Tables that the task's own DAG writes; backfills. A data finding counts until its load has run again.",
+    leaves_out="Tables that the task's own DAG writes. Of backfills, only the last run counts, and only if it "
+    "succeeded. A data finding counts until its load has run again.",
     advice="Mend the load, and then run this task again, with those after it.",
     applies=has_inputs,
     judge=each_input(judge),

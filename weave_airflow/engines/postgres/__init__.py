@@ -20,7 +20,7 @@ _VIEW = """SELECT pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n
 
 _COLUMNS = """SELECT nspname, relname, json_agg(json_build_array(attnum, attname, format_type(atttypid, atttypmod)))
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
-    WHERE relkind IN ('r', 'v', 'm', 'p', 'f') AND attnum > 0 AND NOT attisdropped
+    WHERE relkind IN ('r', 'v', 'm', 'p', 'f', 'S') AND attnum > 0 AND NOT attisdropped
     AND nspname != 'information_schema' AND nspname !~ '^pg_' GROUP BY 1, 2"""
 
 _BODIES = """SELECT CASE

@@ -20,7 +20,8 @@ from weave_airflow.sql.statement import Action, Name, Statement
 # An engine's own schemas, tables and columns, which no catalog lists; and words that the parser takes for columns.
 _SYSTEM_TABLE = re.compile(r"pg_|sqlite_|(information_schema|performance_schema|mysql|sys|dual)$", re.IGNORECASE)
 _SYSTEM_COLUMN = re.compile(
-    r"(ctid|oid|xmin|xmax|cmin|cmax|tableoid|_?rowid_?|user|(current|session|system|utc)_\w+|local\w*)$",
+    r"(ctid|oid|xmin|xmax|cmin|cmax|tableoid|_?rowid_?|user|(session|system)_user|localtime(stamp)?"
+    r"|(current|utc)_(date|time|timestamp|user|role|schema|catalog|path))$",
     re.IGNORECASE,
 )
 
@@ -92,6 +93,10 @@ class SavedCompiler:
             return Refusal(
                 ErrorKind.UNSURE if is_unsure else ErrorKind.COLUMN, message, name.name, name.meta.get("start")
             )
+        for word in sorted(traced.doubtful):
+            # An engine names the result of a call after its function.
+            if not re.search(rf"(?i)\b{re.escape(word)}\s*\(", statement.text):
+                return Refusal(ErrorKind.UNSURE, f'no table in the catalog gives it a column "{word}"')
         return traced
 
     def _session(self, search_path: tuple[str, ...]) -> SqlSession:

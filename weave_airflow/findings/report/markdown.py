@@ -16,7 +16,7 @@ _MOST_IN_A_LIST = 18_000
 _MOST_IN_A_LINE = 1000
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&!$]")
 # What a code host would make a mention, a link or a picture of, even when it is escaped.
-_LIVE = re.compile(r"[@#]\S+|\S*(?:://|www\.)\S*|:\w+:")
+_LIVE = re.compile(r"[@#]\S+|\S*(?:://|www\.)\S*|:\w+:|\bGH-\d+", re.IGNORECASE)
 
 
 def as_markdown(report: Report) -> str:
@@ -59,7 +59,7 @@ def _folded(title: str, items: Sequence[str]) -> str:
 def _plain(text: str) -> str:
     """Users' text stays text."""
     text = printable(text if len(text) <= _MOST_IN_A_LINE else f"{text[:_MOST_IN_A_LINE]}…")
-    parts = re.split(f"({_LIVE.pattern})", text)
+    parts = re.split(f"({_LIVE.pattern})", text, flags=_LIVE.flags)
     return "".join(_code(part) if number % 2 else _MARKUP.sub(r"\\\g<0>", part) for number, part in enumerate(parts))
 
 

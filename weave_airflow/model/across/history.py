@@ -23,6 +23,8 @@ class Attempt:
     # It failed, or did not start because a task before it had.
     failed: bool = False
     scheduled: bool = True
+    # When its run could start.
+    due_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Writer:
     attempts: tuple[Attempt, ...]
     # The runs after which the table has an open finding of high confidence.
     faulty_runs: frozenset[str] = frozenset()
+    # It succeeded when its schedule was last due, and that is not due again yet.
+    is_resting: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +67,8 @@ class Orphan:
     writes: tuple[Attempt, ...] = ()
     # Why it may still have a writer.
     doubt: str | None = None
+    # Another DAG has code that has not been seen into.
+    may_have_heir: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +84,8 @@ class Awaited:
 @dataclass(frozen=True, slots=True)
 class Across:
     paused: bool = False
-    # The next run is not due yet. The tasks are those that succeeded in the last one that was.
-    on_time: frozenset[str] = frozenset()
+    # For each task that succeeded in one of the last two scheduled runs, when the run after that was or will be due.
+    next_due: Mapping[str, datetime] = field(default_factory=dict)
     waits_for_assets: bool = False
     unproduced: tuple[Awaited, ...] = ()
     # The rest is filled in once every DAG's tables are known.
@@ -107,3 +113,7 @@ class Past:
     faults: Mapping[str, frozenset[tuple[str, str]]] = field(default_factory=dict)
     # By a table's id, the DAG and task that last wrote it.
     former_writers: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    # The ids of those tables whose writer had no schedule and left rows in place, where there is no history to go by.
+    patched: frozenset[str] = frozenset()
+    # By DAG, the tasks that are resting.
+    resting: Mapping[str, frozenset[str]] = field(default_factory=dict)
