@@ -131,6 +131,7 @@ TOGETHER = {
     "both makers rename it": (None, [RENAMED, RENAMED.replace("day", "day, 1 AS b")], READ, ["problem"]),
     "one maker keeps it": (None, [RENAMED, WRITE.replace("day", "day, 1 AS b")], READ, ["unchecked"]),
     "the reader alters it too": (None, [RENAMED], f"{ADD.format('z')}; {READ}", ["unchecked"]),
+    "its maker cannot be followed": (None, [WRITE.replace("amt", "nope")], READ, ["unchecked"]),
     "a view goes with it": (VIEW, ["ALTER TABLE sales DROP amt CASCADE"], "SELECT id FROM v", ["unchecked"]),
     "a view stays": (VIEW, [ADD.format("a")], "SELECT id FROM v", []),
     "a past migration": ("CREATE TABLE sold (id int)", ["ALTER TABLE sales RENAME TO sold"], READ, []),
@@ -153,6 +154,11 @@ def test_several_dags_changes_are_taken_together(project, pg_sales, case):
     for catalog in (None, catalog_of()):
         said = answers(check_path(project.folder, offline=False, dialect=None, catalog=catalog))
         assert [answer for task_id, answer in said if task_id == "read"] == expected
+
+
+def test_a_column_added_upstream_does_not_hide_another_dags_rename(project, live):
+    project.tasks(load=RENAMED).tasks("add >> total", dag_id="report", add=ADD.format("z"), total=READ)
+    assert answers(live(project.folder)) == [("total", "unchecked")]
 
 
 def test_a_change_of_type_is_blamed_on_its_line(project, live):

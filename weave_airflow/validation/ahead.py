@@ -65,17 +65,19 @@ class Ahead:
         kept = (columns[name] for name in dict.fromkeys(c.name.lower() for s in shapes for c in s) if name not in lost)
         return (*kept, *(each for each in real if each.name.lower() in lost and self._is_added_back(table, each.name)))
 
-    def doubt(self, dag: Dag, task: Task, table: Table, statement: Statement) -> str | None:
+    def doubt(self, dag: Dag, table: Table, statement: Statement) -> str | None:
         """Why a statement that compiles with the table as `shape` has it may still be broken by another DAG."""
-        if self._is_before_own_change(dag, task, table):
-            if any(table in each.analysis.tables.makes for each in dag.tasks):
-                return None
-            named = words(statement.text)
-            for last, lost in self._losses(table, dag):
-                if name := min(lost & named, default=None):
+        shapers = self._dags.get(self._one(table), ())
+        if any(each.dag_id == dag.dag_id for each in shapers):
+            is_its_own = any(table in each.analysis.tables.makes for each in dag.tasks)
+            for last, lost in () if is_its_own else self._losses(table, dag):
+                if name := min(lost & words(statement.text), default=None):
                     return f'its own DAG alters "{table.label}", and "{last.name}" leaves that without "{name}"'
             return None
-        for below in () if self._one(table) in self._dags else self._beneath(table):
+        for last in self._lasts(table):
+            if last.remakes and last.shape is PredictedSchema.UNKNOWN:
+                return f'Weave could not work out what "{last.name}" makes of "{table.label}"'
+        for below in () if shapers else self._beneath(table):
             for last, lost in self._losses(below, None):
                 if lost or any("cascade" in words(sourced.statement.text) for _, sourced in last.steps):
                     return f'the view "{table.label}" may not outlast what "{last.name}" does to "{below.label}"'

@@ -142,7 +142,7 @@ class ScriptValidator:
         upstream, graph, ahead = partial(validator.left_upstream, dag, task), validator.graph(dag)[0], validator.ahead
         self._changed = partial(ahead.shape, dag, task) if ahead else lambda table, real: None
         self._ahead, self._own = ahead, (dag.dag_id, task.task_id)
-        self._doubt = partial(ahead.doubt, dag, task) if ahead else lambda table, statement: None
+        self._doubt = partial(ahead.doubt, dag) if ahead else lambda table, statement: None
         self.stubs = StubTables(read, self.session, result.shapes, upstream, validator.made_elsewhere, self._changed)
         self.refusals = Refusals(validator.analyser, validator.index, graph, dag, task, read, self.session)
 
