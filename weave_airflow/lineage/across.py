@@ -22,6 +22,7 @@ class Neighbours:
 
     def __init__(self, index: Index, warehouses: Warehouses) -> None:
         self._index, self._warehouses = index, warehouses
+        self._has_unseen_code = any(each.live and not all(each.code.values()) for each in index.dags.values())
 
     def question(self, dags: Sequence[Dag], now: datetime) -> Question:
         tasks, unwritten = defaultdict(set), set()
@@ -102,8 +103,7 @@ class Neighbours:
             doubt = "a task that Weave has not yet watched may have taken over from its writer"
         elif self._id(table) in past.patched:
             doubt = "its writer had no schedule and kept the table's rows, so it may have been meant to run once"
-        may_have_heir = any(each.live and not all(each.code.values()) for each in self._index.dags.values())
-        return Orphan(task_id, table, _attempts(past, *former), doubt, may_have_heir)
+        return Orphan(task_id, table, _attempts(past, *former), doubt, self._has_unseen_code)
 
     def _is_view(self, table: Table) -> bool:
         """It needs no writer of its own."""

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from weave_airflow.model.across.graph import EVERY_COLUMN, THE_ROWS, made_from
 from weave_airflow.model.tables import ColumnsMade, ColumnsRead, Table, TaskTables
 from weave_airflow.sql.columns import Trace, trace
-from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession
+from weave_airflow.sql.names import CREATES, FILLS, TEMPORARY, SqlSession
 from weave_airflow.sql.statement import Action, Name, Statement
 
 Names = Sequence[str] | None
 # By source. None where a statement could not be followed.
 Sources = dict[Table, set[tuple[str, str]] | None]
-_FILLS = (Action.WRITE, Action.OVERWRITE, Action.CREATE_FILLED, Action.CREATE_VIEW)
 
 
 class ColumnLedger:
@@ -32,7 +31,7 @@ class ColumnLedger:
         """Moves the session past it. `queries` are what it stands for, if it was not sent as it is."""
         tables = {session.resolve(name) for name in statement.reads}
         is_worth_it = statement.text and (
-            tables or any(each.action in (*_FILLS, *CREATES, Action.DELETE_SOME) for each in statement.effects)
+            tables or any(each.action in (*FILLS, *CREATES, Action.DELETE_SOME) for each in statement.effects)
         )
         texts = [statement.text] * bool(is_worth_it and not statement.opaque) if queries is None else queries
         traces = [self._trace(text, session) for text in texts] or [None]
@@ -45,7 +44,7 @@ class ColumnLedger:
             elif effect.action in CREATES and not (effect.conditional and self.columns_of(table)):
                 self._made[table] = _names_given(traces[0]) if traces[0] else None
                 self._sources.pop(table, None)
-            if effect.action in _FILLS:
+            if effect.action in FILLS:
                 self._fill(table, tables, traces[0], session)
         for traced in traces:
             self._note(traced, tables, session)

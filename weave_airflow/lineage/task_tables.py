@@ -7,7 +7,7 @@ from collections.abc import Collection
 from weave_airflow.engines.registry import table_of_asset
 from weave_airflow.model.definition import TaskDefinition, Use
 from weave_airflow.model.tables import Table, TaskTables
-from weave_airflow.sql.names import CREATES, TEMPORARY, SqlSession
+from weave_airflow.sql.names import CREATES, FILLS, TEMPORARY, SqlSession
 from weave_airflow.sql.statement import Action, Effect, Name, Statement
 
 _DECLARED = {
@@ -16,7 +16,6 @@ _DECLARED = {
     Use.CLEARS: Action.EMPTY,
     Use.DROPS: Action.DROP,
 }
-_FILLS = (Action.WRITE, Action.OVERWRITE, Action.CREATE_FILLED, Action.CREATE_VIEW)
 
 
 def declared(use: Use, name: Name, *, creates: bool = False) -> Statement:
@@ -66,7 +65,7 @@ class Ledger:
                 self._apply(effect, table)
             if effect.action is Action.CREATE_VIEW:
                 self._views[table] = named
-            if effect.action in _FILLS:
+            if effect.action in FILLS:
                 self._sources.setdefault(table, set()).update(direct)
                 if is_passing and not direct and effect.action in (Action.WRITE, Action.OVERWRITE):
                     self._fed.add(table)

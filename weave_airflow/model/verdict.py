@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -70,6 +70,10 @@ class Problem:
     confidence: Confidence = Confidence.HIGH
     # The task that a rule about a whole DAG points at.
     task_id: str | None = None
+
+    def doubted(self, why: str | None) -> Problem:
+        """With a reason, it has low confidence and says so."""
+        return replace(self, text=f"{self.text} Confidence is low: {why}.", confidence=Confidence.LOW) if why else self
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,6 +70,7 @@ def judge_deployment(session: Session, now: datetime, judging: Progress, *, is_f
 def known_tables(session: Session) -> dict[Table, Uses]:
     now = datetime.now(UTC)
     with scanning(DatabaseSource(session, list_dag_ids(session, now), now), ()) as scanner:
+        scanner.find_tables()
         return scanner.list_tables()
 
 

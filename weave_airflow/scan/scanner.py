@@ -76,7 +76,7 @@ class Scanner:
         return entries
 
     def list_tables(self) -> dict[Table, Uses]:
-        self.find_tables()
+        """`find_tables` comes first."""
         return list_tables(self._analysed.values(), self._analyser.warehouses.names_of)
 
     def list_connections(self) -> list[tuple[str, str | None]]:

@@ -11,6 +11,7 @@ from weave_airflow.sql.statement import Action, Name, Statement
 
 TEMPORARY = "(temporary)"
 CREATES = (Action.CREATE, Action.CREATE_FILLED, Action.CREATE_VIEW)
+FILLS = (Action.WRITE, Action.OVERWRITE, Action.CREATE_FILLED, Action.CREATE_VIEW)
 
 
 @dataclass(frozen=True, slots=True)

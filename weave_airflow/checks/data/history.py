@@ -12,7 +12,7 @@ from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.definition import REMOTE
 from weave_airflow.model.measurement import Counts, TableState
 from weave_airflow.model.snapshot import LONG_DAYS, Context, Dag, Ending, Run, Task
-from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import count
 
 
@@ -53,12 +53,11 @@ class TableHistory:
             text += " The whole table was judged, since Weave could not tell enough of its runs' rows apart."
         details = {"batch": "whole", **details}
         return Problem(
-            f"{text} Confidence is low: {ordinary}." if ordinary else text,
+            text,
             (run.key, state.id, column or ""),
             About(run.run_id, table=state.label, table_id=state.id, column=column),
             details,
-            Confidence.LOW if ordinary else Confidence.HIGH,
-        )
+        ).doubted(ordinary)
 
 
 def each_table(

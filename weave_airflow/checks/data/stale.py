@@ -9,7 +9,7 @@ from weave_airflow.checks.data.surprise import drawing
 from weave_airflow.checks.rule import TaskRule
 from weave_airflow.model.batch import Cut
 from weave_airflow.model.snapshot import Context, Dag, Task
-from weave_airflow.model.verdict import About, Confidence, Problem, Verdict
+from weave_airflow.model.verdict import About, Problem, Verdict
 from weave_airflow.model.wording import moment
 
 
@@ -31,12 +31,11 @@ def judge(task: Task, dag: Dag, context: Context) -> Verdict:
     points = [Point(each.due_at, len(its.tables)) for each, its in measured]
     return Problem(
         f'It wrote nothing to "{table.label}" in the run that ended on {moment(run.ended_at)}, where all of '
-        f"{len(earlier)} earlier runs did." + " Confidence is low: no earlier run fell at a weekend." * is_new_day,
+        f"{len(earlier)} earlier runs did.",
         (run.key, table.id),
         About(run.run_id, table=table.label, table_id=table.id),
         {"batch": "whole", "runs": len(earlier)} | _drawn(points),
-        Confidence.LOW if is_new_day else Confidence.HIGH,
-    )
+    ).doubted("no earlier run fell at a weekend" * is_new_day)
 
 
 def _is_first_weekend(at: datetime, earlier: Sequence[datetime]) -> bool:

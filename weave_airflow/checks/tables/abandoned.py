@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.model.across.history import Awaited, Orphan
 from weave_airflow.model.snapshot import Context, Dag
-from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import moment
 
 _HEIR = "code that Weave has not seen into, in another DAG, may have taken over"
@@ -33,24 +33,19 @@ def _of_table(orphan: Orphan) -> Problem:
     text += f" Its former writer last ran on {moment(writes[-1])}." if writes else ""
     doubt = "that ran only once" if len(writes) == 1 else _HEIR * orphan.may_have_heir
     return Problem(
-        f"{text} Confidence is low: {doubt}." if doubt else text,
+        text,
         (orphan.table.id,),
         About(table=label, input_id=orphan.table.id, cause=f'"{label}" has lost its writer'),
-        confidence=Confidence.LOW if doubt else Confidence.HIGH,
         task_id=orphan.task_id,
-    )
+    ).doubted(doubt)
 
 
 def _of_asset(asset: Awaited) -> Problem:
     text = f'It waits for the asset "{asset.name}", which nothing produces.'
     is_doubtful = asset.may_be_aliased and not asset.nearest
     text += f' The nearest that something does is "{asset.nearest}".' if asset.nearest else ""
-    return Problem(
-        text + " Confidence is low: an asset alias may come to stand for it." * is_doubtful,
-        ("asset", asset.name),
-        details={"asset": asset.name, "nearest": asset.nearest},
-        confidence=Confidence.LOW if is_doubtful else Confidence.HIGH,
-    )
+    problem = Problem(text, ("asset", asset.name), details={"asset": asset.name, "nearest": asset.nearest})
+    return problem.doubted("an asset alias may come to stand for it" * is_doubtful)
 
 
 RULE = DagRule(

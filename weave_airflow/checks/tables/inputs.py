@@ -9,7 +9,7 @@ from typing import Any
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.across.history import Attempt, Input
 from weave_airflow.model.snapshot import RECENT_DAYS, Context, Dag
-from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 
 DAY, WEEK = 86400, 7 * 86400
 MAY_REST = "its writer has no timetable, and too short a history to show whether it rests at this time"
@@ -41,10 +41,9 @@ def each_input(
 
 def problem(source: Input, read: Attempt, text: str, details: Mapping[str, Any], doubt: str | None = None) -> Problem:
     return Problem(
-        f"{text} Confidence is low: {doubt}." if doubt else text,
+        text,
         (source.table.id, read.run_id),
         About(read.run_id, table=source.table.label, input_id=source.table.id),
         details,
-        Confidence.LOW if doubt else Confidence.HIGH,
-        source.task_id,
-    )
+        task_id=source.task_id,
+    ).doubted(doubt)

@@ -9,7 +9,7 @@ from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.tables.inputs import DAY, MAY_REST, WEEK
 from weave_airflow.model.across.history import Output
 from weave_airflow.model.snapshot import Context, Dag
-from weave_airflow.model.verdict import About, Confidence, Problem, Unchecked, Verdict, verdict_of
+from weave_airflow.model.verdict import About, Problem, Unchecked, Verdict, verdict_of
 from weave_airflow.model.wording import moment
 
 # Past the latest that it has been. For a daily table the second is 90 minutes, which covers a change of the clocks.
@@ -53,13 +53,12 @@ def _late(output: Output, dag: Dag, now: datetime) -> Problem | None:
     may_rest = regular is not scheduled and times[-1] - times[0] < WEEK and now.timestamp() - times[-1] < 3 * DAY
     doubt = "its DAG is paused" if dag.across.paused else MAY_REST * may_rest
     return Problem(
-        f"{text} Confidence is low: {doubt}." if doubt else text,
+        text,
         (output.table.id, last.isoformat()),
         About(table=output.table.label, table_id=output.table.id, cause=f'"{dag.dag_id}" has not written its tables'),
         {"expected_by": due.isoformat(timespec="seconds"), "last_write": last.isoformat(timespec="seconds")},
-        Confidence.LOW if doubt else Confidence.HIGH,
-        output.task_id,
-    )
+        task_id=output.task_id,
+    ).doubted(doubt)
 
 
 def _next_writes(times: Sequence[float], gaps: Sequence[float], last: float) -> list[float]:
