@@ -1,5 +1,6 @@
 """The rules between DAGs, on runs in a real metadata database."""
 
+import json
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +18,11 @@ from weave_airflow.findings import reports
 from weave_airflow.findings.report.document import as_document
 from weave_airflow.model.measurement import Counts, Measurement, TableState
 from weave_airflow.model.snapshot import Context
-from weave_airflow.model.tables import Table
+from weave_airflow.model.tables import Index, IndexPart, Table
+from weave_airflow.scan.deployment import publish
+from weave_airflow.scan.protocol import Publication
+from weave_airflow.scan.scanner import scanning
+from weave_airflow.scan.snapshot import DatabaseSource
 
 ASSETS = """
 from airflow.providers.standard.operators.empty import EmptyOperator
@@ -125,6 +130,29 @@ def test_a_table_that_has_become_a_view_needs_no_writer(session, deployment, sho
     deployment.version(sql_dag("sales", other="SELECT 1"))
     full_scan(session)
     assert said(session, "tables.abandoned") == []
+
+
+def test_a_stale_read_stands_while_its_writers_shard_is_missing(session, deployment, shop):
+    days(deployment, [0], load="failed")
+    full_scan(session)
+    with scanning(DatabaseSource(session, ["report"], now := datetime.now(UTC)), [TABLES]) as scanner:
+        outcomes = scanner.judge(Index([IndexPart(scanner.find_tables())], "a shard failed"))
+    publish(session, Publication(now, tuple(outcomes)))
+    report = as_document(reports.stored_report(session, reports.Reader(None)))
+    assert sorted(each["answer"] for each in found(report, rule="tables.stale_input")) == ["problem", "unchecked"]
+
+
+def test_a_stale_read_through_a_view_stands_while_the_warehouse_is_away(session, deployment, shop, monkeypatch):
+    deployment.add(sql_dag("orders", load="INSERT INTO orders (id) VALUES (1)"))
+    deployment.add(sql_dag("sizes", read="SELECT size FROM big"))
+    deployment.run("orders", "failed", ago=timedelta(hours=2), tasks=[("load", "failed", 1)])
+    deployment.run("sizes", tasks=[("read", "success", 1)])
+    full_scan(session)
+    monkeypatch.setenv("AIRFLOW_CONN_WH", json.dumps(shop.connection | {"login": "nobody"}))
+    full_scan(session)
+    report = as_document(reports.stored_report(session, reports.Reader(None)))
+    answers = [each["answer"] for each in found(report, dag_id="sizes", rule="tables.stale_input")]
+    assert sorted(answers) == ["problem", "unchecked"]
 
 
 def test_a_data_finding_of_the_same_scan_makes_its_reader_stale(session, deployment, shop):

@@ -46,6 +46,8 @@ class Neighbours:
                 inputs.append(Input(task_id, table, tuple(self._writer(table, *each, past) for each in writers)))
             elif orphan := self._orphan(task_id, table, past):
                 orphans.append(orphan)
+            elif self._index.incomplete_reason:  # its writer may be among the DAGs that are missing
+                inputs.append(Input(task_id, table, ()))
         for task_id, table in _outputs(dag, now):
             writes = [
                 (each.ended_at, dag_id, writing.task_id, each)

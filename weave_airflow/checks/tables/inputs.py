@@ -16,7 +16,7 @@ MAY_REST = "its writer has no timetable, and too short a history to show whether
 
 
 def has_inputs(dag: Dag) -> bool:
-    return bool(dag.across.inputs)
+    return bool(dag.across.inputs) or any(task.analysis.unseen for task in dag.tasks)
 
 
 def each_input(
@@ -25,7 +25,14 @@ def each_input(
     """`judge_input` is given the reader's attempts that have ended, oldest first."""
 
     def judge(dag: Dag, context: Context) -> Verdict:
-        said, since = [], context.now - timedelta(days=RECENT_DAYS)
+        if reason := context.index.incomplete_reason:
+            return Unchecked(reason, interrupted=True)
+        said: list[Problem | Unchecked | None] = [
+            Unchecked(f"views and partitions were not followed, since {unseen.reason}", unseen.interrupted)
+            for task in dag.tasks
+            if (unseen := task.analysis.unseen)
+        ]
+        since = context.now - timedelta(days=RECENT_DAYS)
         for each in dag.across.inputs:
             reads = [read for read in dag.across.attempts[each.task_id] if read.ended_at]
             if reads and reads[-1].started_at >= since:

@@ -17,26 +17,23 @@ LEAST_GRACE, GRACE_SHARE = 600, 1 / 16
 
 
 def judge(dag: Dag, context: Context) -> Verdict:
-    outputs = dag.across.outputs
-    said: list[Problem | Unchecked | None] = [_late(each, dag, context.now) for each in outputs]
-    if any(len(each.writes) <= MIN_BASELINE for each in outputs):
-        said.append(
-            Unchecked(f"a table's usual time takes {MIN_BASELINE + 1} writes, and not all of its own have had them")
-        )
-    return verdict_of(filter(None, said))
+    return verdict_of(filter(None, (_late(each, dag, context.now) for each in dag.across.outputs)))
 
 
-def _late(output: Output, dag: Dag, now: datetime) -> Problem | None:
+def _late(output: Output, dag: Dag, now: datetime) -> Problem | Unchecked | None:
     scheduled = [each for each in output.writes if each.scheduled]
     regular = scheduled if len(scheduled) > MIN_BASELINE else output.writes
     times = [each.ended_at.timestamp() for each in regular if each.ended_at]
-    # A few runs by hand in one sitting are no habit.
-    if len(times) <= MIN_BASELINE or (regular is not scheduled and times[-1] - times[0] < DAY):
-        return None
+    if len(times) <= MIN_BASELINE:
+        return Unchecked(f"a table's usual time takes {MIN_BASELINE + 1} writes, and not all of its own have had them")
+    if regular is not scheduled and times[-1] - times[0] < DAY:
+        return Unchecked("a table's usual time takes a schedule or a day of writes, and not all of its own have either")
     gaps = [later - earlier for earlier, later in pairwise(times)]
     step = median(gaps)
-    if now.timestamp() - times[-1] < step / 2 or median(abs(gap - step) for gap in gaps) > step / 4:
+    if now.timestamp() - times[-1] < step / 2:
         return None
+    if median(abs(gap - step) for gap in gaps) > step / 4:
+        return Unchecked("not all of its tables have a steady time between writes")
     last = output.writes[-1].ended_at
     assert last is not None
     # A write by hand stands for the regular one that it is nearest to.
@@ -80,9 +77,9 @@ RULE = DagRule(
     checks="That each table has been written, by any task, by the time that it was in earlier weeks or days, whatever "
     "kept it: a failure, a skip, a slow run, a missing trigger or a paused DAG, which has low confidence. It is late "
     "once it is past the latest of those times by a sixteenth of the time between writes, and at least ten minutes.",
-    leaves_out="A table with no steady time between writes, or only runs by hand within one day; one whose writer "
-    "succeeded in its last scheduled run and is not due again. The usual time takes five writes among the last 60 "
-    "runs. Where no schedule starts those and they span under a week, confidence is low for three days.",
+    leaves_out="A table whose writer succeeded in its last scheduled run and is not due again. It is unchecked with "
+    "under five writes in the last 60 runs, with no steady time between them, or with only runs by hand within one "
+    "day. Where no schedule starts them and they span under a week, confidence is low for three days.",
     advice="Look at why its task has not run or finished. The tasks downstream are reading old rows.",
     applies=lambda dag: not dag.stale and any(task.analysis.tables.writes for task in dag.tasks),
     judge=judge,

@@ -4,12 +4,14 @@ from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.tables.inputs import each_input, has_inputs, problem
 from weave_airflow.model.across.history import Attempt, Input
 from weave_airflow.model.snapshot import Dag
-from weave_airflow.model.verdict import Problem
+from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import moment
 
 
-def judge(source: Input, reads: Sequence[Attempt], dag: Dag) -> Problem | None:
+def judge(source: Input, reads: Sequence[Attempt], dag: Dag) -> Problem | Unchecked | None:
     read = reads[-1]
+    if not any(each.started_at <= read.started_at for writer in source.writers for each in writer.attempts):
+        return Unchecked(f'no load of "{source.table.label}" is known from before "{source.task_id}" last ran')
     before = [
         (each.ended_at, each, writer)
         for writer in source.writers
