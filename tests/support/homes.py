@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 INTEGRATIONS = ROOT / ".venv" / "integrations" / "bin"
 FAB = "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"
 # Parsing every file twice a minute would take much of a core. One that has changed is still parsed at once.
-SELDOM = {"min_file_process_interval": 180}
+# With a second process, Airflow keeps a callback that comes while its file is being parsed until the next parse.
+SELDOM = {"min_file_process_interval": 180, "parsing_processes": 1}
 
 
 def new_home(folder, config=None, users=None):
