@@ -15,7 +15,7 @@ from weave_airflow.demo.local_airflow import LocalAirflow, LocalAirflowError, Vi
 
 USER = "admin"
 DAYS = 6
-PIPELINES = ("cost_model", "fx_rates", "vendor_invoices")
+DAILY = ("fx_rates", "vendor_invoices")
 DEPARTMENTS = ("IT", "HR", "Facilities", "Finance")
 PRODUCTS = tuple(f"P{number:03}" for number in range(250))
 WAREHOUSE = """
@@ -44,7 +44,7 @@ def prepare(airflow: LocalAirflow) -> None:
 
 
 def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> None:
-    admin.wait_for_dags("weave", "margin_report", "ledger_report", "master_data", "spend_marts", *PIPELINES)
+    admin.wait_for_dags("weave", "cost_model", "margin_report", "ledger_report", "master_data", "spend_marts", *DAILY)
     late = ["master_data"]
     if shutil.which("dbt", path=airflow.env["PATH"]):
         late.append("spend_marts")
@@ -52,11 +52,12 @@ def play(airflow: LocalAirflow, admin: Visitor, say: Callable[[str], None]) -> N
         say('dbt is not on the path, so "spend_marts" will not run. It takes dbt-duckdb.')
     for day in range(1, DAYS + 1):
         _deliver_files(airflow.home / "inbox", day)
-        due = (*PIPELINES, *late) if day >= DAYS - 1 else PIPELINES
-        runs = {dag_id: admin.trigger(dag_id) for dag_id in due}
+        runs = {"cost_model": admin.trigger("cost_model")}
         # The report usually starts just after the ledger is loaded. On the last day that is still going on.
         admin.wait_for_task("cost_model", runs["cost_model"], "load_ledger", to_end=day < DAYS)
-        runs["ledger_report"] = admin.trigger("ledger_report")
+        # It goes first, since a wait for a free slot would blur that order.
+        due = ("ledger_report", *DAILY, *(late if day >= DAYS - 1 else ()))
+        runs |= {dag_id: admin.trigger(dag_id) for dag_id in due}
         states = [f"{dag_id} {admin.wait_for_run(dag_id, run_id)}" for dag_id, run_id in runs.items()]
         say(f"Day {day} of {DAYS}: {', '.join(states)}")
     say('Running the "weave" DAG')
