@@ -12,6 +12,7 @@ from pathlib import Path
 from weave_airflow.airflow_io.files.importing import FoundDag
 from weave_airflow.model.analysis import Change
 from weave_airflow.model.finding import Finding
+from weave_airflow.sql.redacting import whole_word
 
 
 def shown_path(file: str | Path) -> str:
@@ -42,7 +43,7 @@ def _place(found: FoundDag, task_id: str | None, file: str | None, line: int | N
     if file:
         return shown_path(file), line or 1
     own = found.lines.get(task_id or next(iter(found.lines), ""), 1)
-    spelt = re.compile(rf"(?<![\w$]){re.escape(word)}(?![\w$])", re.IGNORECASE)
+    spelt = re.compile(whole_word(word), re.IGNORECASE)
     linecache.checkcache(found.file)
     lines = [number for number, text in enumerate(linecache.getlines(found.file), 1) if word and spelt.search(text)]
     # A task's own arguments follow its first line.

@@ -34,7 +34,7 @@ def marked(sql: str, dialect: Dialect, position: int | None, name: str | None) -
     if position is not None and not any(f.start() < position < f.end() for f in dialect.strings.finditer(sql)):
         found = _TOKEN.search(text, len(without_strings(sql[:position], dialect)))
     else:
-        found = re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", text, re.IGNORECASE) if name else None
+        found = re.search(whole_word(name), text, re.IGNORECASE) if name else None
     start, end = found.span() if found else (0, 0)
     end = min(end, start + _AROUND_FAULT)
     before, after = text[max(start - _AROUND_FAULT, 0) : start], text[end : end + _AROUND_FAULT]
@@ -60,3 +60,8 @@ def clause_at(sql: str, position: int) -> str | None:
         before, shorter = shorter, re.sub(r"\([^()]*\)", " ", shorter)
     clauses = _CLAUSE.findall(shorter)
     return " ".join(clauses[-1].upper().split()) if clauses else None
+
+
+def whole_word(word: str) -> str:
+    """Gives a pattern that finds it, and not inside a longer name."""
+    return rf"(?<![\w$]){re.escape(word)}(?![\w$])"

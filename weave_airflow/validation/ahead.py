@@ -12,6 +12,7 @@ from weave_airflow.lineage.scripts import SourcedStatement, words
 from weave_airflow.model.analysis import Change
 from weave_airflow.model.snapshot import Dag, Task
 from weave_airflow.model.tables import Column, Table
+from weave_airflow.sql.redacting import whole_word
 from weave_airflow.sql.statement import Action, Statement
 from weave_airflow.validation.stub_tables import PredictedSchema, Shape
 
@@ -136,9 +137,7 @@ class Ahead:
         statements = [sourced for _, sourced in reversed(last.steps) if sourced.source]
         for word in (*new, column, table.name):
             for sourced in statements if word else ():
-                if found := re.search(
-                    rf"(?<![\w$]){re.escape(str(word))}(?![\w$])", sourced.statement.text, re.IGNORECASE
-                ):
+                if found := re.search(whole_word(str(word)), sourced.statement.text, re.IGNORECASE):
                     line = sourced.statement.line + sourced.statement.text.count("\n", 0, found.start())
                     file = sourced.source.file if sourced.source else None
                     return Change(last.dag.dag_id, last.task_id, table.label, file, line if file else None, found[0])
@@ -206,7 +205,7 @@ class Ahead:
         return (is_new or is_renamed) and not self._validator.index.maker(table)
 
     def _is_added_back(self, table: Table, column: str) -> bool:
-        adds = re.compile(rf"\bADD\b[^,]*?(?<![\w$]){re.escape(column)}(?![\w$])", re.IGNORECASE)
+        adds = re.compile(rf"\bADD\b[^,]*?{whole_word(column)}", re.IGNORECASE)
         return any(
             action is Action.ALTER and column.lower() in _names(last.shape) and adds.search(sourced.statement.text)
             for last in self._lasts(table)

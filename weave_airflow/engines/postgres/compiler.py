@@ -31,6 +31,7 @@ from weave_airflow.model.tables import Column
 from weave_airflow.sql.commands import parse_search_path
 from weave_airflow.sql.identifiers import folded
 from weave_airflow.sql.names import Database
+from weave_airflow.sql.redacting import whole_word
 
 _KINDS = {
     "42601": ErrorKind.SYNTAX,
@@ -192,4 +193,4 @@ def _missing(rest: str, message: str) -> str | None:
     if not (found := _DOTTED.match(rest)):
         return None
     name = found[1][1:-1].replace('""', '"') if found[1].startswith('"') else folded(found[1])
-    return name if re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", message) else None
+    return name if re.search(whole_word(name), message) else None
