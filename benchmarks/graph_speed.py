@@ -9,15 +9,16 @@ import statistics
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from unittest.mock import patch
 
+from playwright.sync_api import Page, sync_playwright
 from sqlalchemy.orm import Session
 
 from benchmarks.estate import Estate
 from benchmarks.scan_speed import EMPTY, ROUNDS, measure, scan
-from tests.support.servers import Postgres
+from tests.support.servers import Postgres, program
 from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.cli.database import use_stored_connections
 
@@ -76,13 +77,55 @@ def answers(estate: Estate) -> None:
     show("Its graph", lambda graph: neighbourhood(graph, (shared, "")))
 
 
+def in_a_browser(estate: Estate, screenshots: Path | None) -> None:
+    estate.airflow.start("api-server")
+    try:
+        token = estate.airflow.sign_in("admin").http.headers["Authorization"].removeprefix("Bearer ")
+        with sync_playwright() as playwright:
+            context = playwright.chromium.launch(executable_path=program("chromium")).new_context()
+            context.add_cookies([{"name": "_token", "value": token, "url": estate.airflow.url}])
+            taken = defaultdict(list)
+            for _ in range(5):
+                with context.new_page() as page:
+                    page.goto(f"{estate.airflow.url}/plugin/weave")
+                    page.get_by_role("tab", name="Tables").wait_for()
+                    started = time.perf_counter()
+                    for step, title in enumerate(browse(page)):
+                        taken[title].append(time.perf_counter() - started)
+                        if screenshots:
+                            page.screenshot(path=screenshots / f"{step}.png", full_page=True)
+                        started = time.perf_counter()
+    finally:
+        estate.airflow.stop()
+    for title, seconds in taken.items():
+        print(f"In Chromium, {title}: {statistics.median(seconds):.1f} s")
+
+
+def browse(page: Page) -> Iterator[str]:
+    rows, graph = page.get_by_role("table", name="Tables").locator("tbody tr"), page.get_by_role("region", name="Graph")
+    page.get_by_role("tab", name="Tables").click()
+    rows.nth(10).wait_for()
+    yield "the list of tables"
+    page.get_by_role("searchbox", name="Search tables").fill("customers")
+    rows.nth(1).wait_for(state="detached")
+    yield "a search"
+    page.get_by_role("link", name="ref.customers", exact=True).click()
+    graph.get_by_role("button", name="mart.t_").first.wait_for()
+    yield "the table that every task reads, with its graph"
+    graph.get_by_label("Follow").select_option("region")
+    graph.get_by_role("button", name="ref.customers.region").wait_for()
+    yield "following a column of it"
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dags", type=int, default=1000)
-    dags = parser.parse_args().dags
+    parser.add_argument("--screenshots", type=Path, metavar="DIR")
+    args = parser.parse_args()
     use_stored_connections()
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder, quiet_airflow():
-        built = Estate.build(postgres, Path(folder), dags)
+        built = Estate.build(postgres, Path(folder), args.dags)
         measure(built, scan)  # pays for the imports
         answers(built)
+        in_a_browser(built, args.screenshots)
         scans(built)
