@@ -77,6 +77,46 @@ def test_a_task_that_changes_a_table_by_its_own_columns_reads_it(session, deploy
     assert [brief(impact(session, name))[0] for name in ("k", "k.amt")] == [list(reading)] * 2
 
 
+def test_a_subquery_in_an_upsert_or_returning_makes_its_tables_unknown(session, deployment, shop):
+    shop.run("CREATE TABLE k (id int PRIMARY KEY, amt int)")
+    insert, query = "INSERT INTO k (id) VALUES (1)", "(SELECT max(n) FROM idle WHERE n > k.amt)"
+    upsert = f"{insert} ON CONFLICT (id) DO UPDATE SET id = {query}"
+    plain = f"{insert}; COPY k (id) FROM STDIN WITH CSV HEADER FORCE NOT NULL id"
+    deployment.add(sql_dag("other", plain=plain, returning=f"{insert} RETURNING {query}", upsert=upsert))
+    full_scan(session)
+    assert [brief(impact(session, name))[2] for name in ("idle.n", "k.amt")] == [["returning", "upsert"]] * 2
+
+
+def test_a_materialized_view_is_made_from_its_tables_and_its_readers_do_not_read_them(session, deployment, shop):
+    shop.run(
+        "CREATE VIEW busy AS SELECT n AS m FROM idle",
+        "CREATE MATERIALIZED VIEW inner_copy AS SELECT m + 1 AS p FROM busy",
+        "CREATE MATERIALIZED VIEW kept AS SELECT p AS q FROM inner_copy",
+    )
+    deployment.add(sql_dag("other", read="INSERT INTO best (paid) SELECT q FROM kept"))
+    full_scan(session)
+    assert brief(impact(session, "idle.n")) == ([], ["best.paid", "busy.m", "inner_copy.p", "kept.q"], [])
+    assert brief(impact(session, "kept.q"))[0] == ["read"]
+    shop.run("CREATE OR REPLACE VIEW busy AS SELECT 1 AS m FROM idle")
+    full_scan(session)
+    assert brief(impact(session, "idle.n"))[1] == []
+
+
+def test_a_view_that_calls_a_function_may_read_anything(session, deployment, shop):
+    shop.run(
+        "CREATE FUNCTION most() RETURNS int STABLE LANGUAGE sql AS 'SELECT max(amount) FROM orders'",
+        "CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2 * $1'",
+        "CREATE VIEW calling AS SELECT most() AS n",
+        "CREATE VIEW over_that AS SELECT n FROM calling",
+        "CREATE VIEW computing AS SELECT twice(n), btrim(n::text), now() FROM idle",
+    )
+    deployment.add(sql_dag("other", far="SELECT n FROM over_that", pure="SELECT * FROM computing"))
+    full_scan(session)
+    [unknown] = impact(session, "orders.amount")["unknown"]
+    assert unknown["task_id"] == "far"
+    assert unknown["reason"].startswith('the view "public.calling" calls the function most')
+
+
 def test_a_hidden_dag_is_counted_where_it_reads_through_a_view(session, deployment, shop):
     deployment.add(sql_dag("other", read="SELECT note FROM big"))
     full_scan(session)

@@ -172,6 +172,18 @@ def test_a_view_in_the_warehouse_is_followed_to_its_columns(request, dialect):
     assert reads("SELECT P FROM v") == {"v.p"}
 
 
+def test_a_mysql_view_that_calls_a_stored_function_is_not_followed_into_it(request):
+    Warehouse("mysql", request).run(
+        *TABLES,
+        "CREATE FUNCTION most() RETURNS int READS SQL DATA RETURN (SELECT max(z) FROM b)",
+        "CREATE VIEW v AS SELECT most() AS p FROM a",
+        "CREATE VIEW plain AS SELECT concat(x, 'a') AS p, date_format(now(), '%Y') AS q, ifnull(y, 0) AS r FROM a",
+    )
+    unseen = graph_of("SELECT p FROM v", "SELECT p FROM plain")[0].unseen
+    assert list(unseen) == ["t0"]
+    assert "calls the function most" in unseen["t0"]
+
+
 def test_without_a_catalogue_what_is_not_sure_is_a_guess():
     query = "CREATE TABLE t AS SELECT a.x, y, (SELECT max(w) FROM c) AS m FROM a JOIN b ON a.id = b.id"
     assert reads(query, dialect="snowflake") == {"a.x", "a.id", "b.id"}

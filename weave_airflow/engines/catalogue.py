@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -13,6 +14,9 @@ from weave_airflow.engines.interface import CatalogueQueries
 from weave_airflow.model.tables import Column, Table
 from weave_airflow.sql.names import Database, SqlSession
 from weave_airflow.sql.script import read_script
+from weave_airflow.sql.statement import Statement
+
+_BETWEEN_COLUMNS = re.compile(r"\], ?\[")
 
 
 class Catalogue:
@@ -22,6 +26,8 @@ class Catalogue:
         self._database, self._queries, self._ask = database, queries, ask
         self._schemas: set[str] | None = None
         self._held: dict[Table, set[Table]] | None = None
+        self._copied: dict[Table, set[Table]] | None = None
+        self._calls: dict[Table, str] | None = None
         self._texts: dict[Table, str] = {}
         self._columns: dict[Table, str] | None = None
 
@@ -48,12 +54,13 @@ class Catalogue:
         return self._texts.keys()
 
     def view_text(self, table: Table) -> str | None:
-        """None for what is no view."""
-        if table in self._load() and table not in self._texts and (query := self._queries.view):
+        """None for what is no view. A materialized one counts."""
+        if (query := self._queries.view) and (table in self._load() or self.copied_from(table)):
             schema, name = (
                 exp.Literal.string(part).sql(self._database.dialect.name) for part in (table.schema, table.name)
             )
             return next((text for (text,) in self._ask(query.format(schema=schema, name=name))), None)
+        self._load()
         return self._texts.get(table)
 
     def directly_beneath(self, table: Table) -> set[Table] | None:
@@ -61,21 +68,42 @@ class Catalogue:
         held = self._load()
         if table not in self._texts:
             return held.get(table, set())
-        statements = read_script(self._texts[table], self._database.dialect)
-        if not statements or statements[0].opaque:
+        if (statement := self._definition(table)) is None:
             return None
         session = SqlSession(replace(self._database, search_path=(table.schema,)), lambda table: None)
-        return {session.resolve(name) for name in statements[0].reads}
+        return {session.resolve(name) for name in statement.reads}
+
+    def copied_from(self, table: Table) -> set[Table]:
+        """A materialized view's tables. To read it is not to read them."""
+        if self._copied is None:
+            self._copied = self._pairs(self._queries.copied)
+        return self._copied.get(table, set())
+
+    def called_by(self, view: Table) -> str | None:
+        """The name of a function that it calls, and that may read other tables."""
+        if view in self.views():
+            return next((call.name for call in found.calls), None) if (found := self._definition(view)) else None
+        if self._calls is None:
+            rows = self._ask(self._queries.calls) if self._queries.calls else ()
+            self._calls = {self._table(schema, name): function for schema, name, function in rows}
+        return self._calls.get(view)
+
+    def _definition(self, view: Table) -> Statement | None:
+        statements = read_script(self._texts[view], self._database.dialect)
+        return None if not statements or statements[0].opaque else statements[0]
 
     def _load(self) -> dict[Table, set[Table]]:
         if self._held is None:
-            held = defaultdict(set)
             if query := self._queries.views:
                 self._texts = {self._table(schema, name): text for schema, name, text in self._ask(query)}
-            for row in self._ask(query) if (query := self._queries.beneath) else ():
-                held[self._table(*row[:2])].add(self._table(*row[2:]))
-            self._held = held
+            self._held = self._pairs(self._queries.beneath)
         return self._held
+
+    def _pairs(self, query: str | None) -> dict[Table, set[Table]]:
+        found = defaultdict(set)
+        for row in self._ask(query) if query else ():
+            found[self._table(*row[:2])].add(self._table(*row[2:]))
+        return found
 
     def _table(self, schema: str, name: str) -> Table:
         if self._database.ignores_case:
@@ -85,3 +113,8 @@ class Catalogue:
 
 def columns_in(described: str) -> tuple[Column, ...]:
     return tuple(Column(name, kind or None) for _, name, kind in sorted(json.loads(described)))
+
+
+def comparable(described: str) -> str:
+    """It is the same for the same columns in any order, and several times as fast to make as their list."""
+    return "".join(sorted(_BETWEEN_COLUMNS.split(described[2:-2])))

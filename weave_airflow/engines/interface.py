@@ -52,9 +52,13 @@ class CatalogueQueries:
     schemas: str | None = None
     # The schema and name of a view or partitioned table, and of a table directly beneath it.
     beneath: str | None = None
+    # The same for a materialized view, which keeps a copy of its rows.
+    copied: str | None = None
+    # A view's schema and name, and a function that it calls which may read tables.
+    calls: str | None = None
     # Each view's schema, name and text, where the engine keeps only that.
     views: str | None = None
-    # Given {schema} and {name}: a view's text, where `views` is not needed.
+    # Given {schema} and {name}: a view's text, materialized or not, where `views` is not needed.
     view: str | None = None
     # Each table's and view's schema and name, and its columns as a JSON list of [place, name, type].
     columns: str | None = None

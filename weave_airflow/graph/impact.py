@@ -168,7 +168,7 @@ def _doubt(use: Use, columns: set[str] | None) -> str | None:
     if use.writes and not use.guessed:
         return ""
     if use.columns_read is None or EVERY_COLUMN in use.guessed:
-        return "it reads the table, and Weave could not tell which columns"
+        return f"it {'changes' if use.writes else 'reads'} the table, and Weave could not tell which columns it uses"
     if wanted.intersection(map(str.lower, use.guessed)):
         return "it reads a column of that name, and Weave could not tell from which table"
     return "its code reads the table, and was seen to use only other columns" if use.how == How.RUN else ""

@@ -111,7 +111,7 @@ class Neighbours:
         """It needs no writer of its own."""
         with suppress(UnverifiedError):
             if (link := self._warehouses.reaching(table)) and link.catalogue.view_text(table):
-                return True
+                return not link.catalogue.copied_from(table)
         return any(twin.key in self._index.views for twin in self._warehouses.twins(table))
 
     def _id(self, table: Table) -> str:

@@ -20,16 +20,17 @@ def with_beneath(dag: Dag, warehouses: Warehouses) -> Dag:
 
 def _of_task(task: Task, views: Mapping[Table, frozenset[Table]], warehouses: Warehouses) -> Task:
     tables, beneath, unseen = task.analysis.tables, {}, None
-    for table in tables.reads | tables.writes | tables.clears:
+    for table in sorted(tables.reads | tables.writes | tables.clears):
         found, waiting = {table}, [table]
         while waiting:
             above = waiting.pop()
             below = {*warehouses.twins(above), *views.get(above, ())}
             try:
                 below |= _in_catalogue(above, warehouses)
+                unseen = _behind_a_function(above, warehouses) or unseen
             except UnverifiedError as error:
                 unseen = error.unverified
-            waiting += below - found
+            waiting += sorted(below - found)
             found |= below
         if len(found) > 1:
             beneath[table] = frozenset(found - {table})
@@ -43,3 +44,10 @@ def _in_catalogue(table: Table, warehouses: Warehouses) -> set[Table]:
     if (below := link.catalogue.directly_beneath(table)) is None:
         raise UnverifiedError(Unverified(f'Weave could not read the definition of the view "{table.label}"'))
     return below
+
+
+def _behind_a_function(table: Table, warehouses: Warehouses) -> Unverified | None:
+    link = warehouses.reaching(table)
+    if link and (function := link.catalogue.called_by(table)) and not link.catalogue.copied_from(table):
+        return Unverified(f'the view "{table.label}" calls the function {function}, whose tables Weave cannot see')
+    return None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
+from typing import TypeVar
 
-from weave_airflow.engines.catalogue import columns_in
+from weave_airflow.engines.catalogue import Catalogue, columns_in, comparable
 from weave_airflow.engines.link import UnverifiedError
 from weave_airflow.engines.registry import database_title
 from weave_airflow.lineage.analyser import Analyser
@@ -22,10 +24,12 @@ from weave_airflow.model.tables import ColumnsMade, ColumnsRead, Table, TaskTabl
 from weave_airflow.sql.names import SqlSession
 from weave_airflow.sql.script import read_script
 
+T = TypeVar("T")
 Columns = tuple[frozenset[ColumnsRead], frozenset[ColumnsMade]]
 Typed = tuple[tuple[str, str | None], ...]
 # What a view or a partitioned table is directly made from.
 Beneath = dict[Table, Pairs | None]
+_KEY = attrgetter("key")
 
 
 class GraphMaker:
@@ -45,7 +49,14 @@ class GraphMaker:
     def graph_of(self, dag: Dag, stored: str | None) -> DagGraph:
         """The DAG has been analysed, with what is beneath its tables. `stored` is the fingerprint in the store."""
         tasks = () if dag.stale else dag.tasks
-        facts = repr([version_of_code(), *(fact for task in tasks for fact in self._facts(dag, task))])
+        used = {table for task in tasks for table in _used_by(task)}
+        facts = "\0".join(
+            [
+                version_of_code(),
+                *(fact for task in tasks for fact in self._facts(dag, task)),
+                *(fact for table in sorted(used | self._behind(used), key=_KEY) for fact in self._state(table)),
+            ]
+        )
         fingerprint = hashlib.blake2b(facts.encode(errors="backslashreplace"), digest_size=16).hexdigest()
         if fingerprint == stored:
             return DagGraph(fingerprint, is_stored=True)
@@ -73,9 +84,10 @@ class GraphMaker:
                     replace(use, columns=seen.names, guessed=seen.guessed) if seen else use
                 )
                 shared = (table, *task.analysis.beneath.get(table, ()))
-                for other in shared:
+                for other in (*shared, *sorted(self._behind(shared))):
                     for its_id in (id_of(other), *nodes[other].other_ids):
-                        uses.setdefault((task_id, its_id, writes), TableUse(task_id, its_id, writes, How.CATALOGUE))
+                        key = (task_id, its_id, writes and other in shared)
+                        uses.setdefault(key, TableUse(*key, How.CATALOGUE))
                     for below, pairs in self._beneath(other).items():
                         flow = Flow(task_id, id_of(below), id_of(other), How.CATALOGUE, pairs)
                         flows.setdefault((task_id, flow.source_id, flow.target_id), flow)
@@ -85,21 +97,43 @@ class GraphMaker:
         unseen = {task.task_id: reason for task in tasks if (reason := _why_unseen(task))}
         return DagGraph(fingerprint, False, tuple(nodes.values()), tuple(uses.values()), tuple(flows.values()), unseen)
 
-    def _facts(self, dag: Dag, task: Task) -> Iterator[object]:
+    def _facts(self, dag: Dag, task: Task) -> Iterator[str]:
         tables = task.analysis.tables
-        yield task.task_id, _why_unseen(task), task.definition.inlets, task.definition.outlets
+        yield f"{task.task_id} {_why_unseen(task)} {task.definition.inlets} {task.definition.outlets}"
         for script in self._analyser.scripts(dag, task):
-            yield [part.statement.text for part in script.parts if isinstance(part, SourcedStatement)]
-        for table in sorted(tables.reads.union(tables.changes, *task.analysis.beneath.values())):
-            yield (
-                table.key,
-                table in tables.reads,
-                table in tables.writes,
-                self._described(table),
-                self._view_text(table),
-            )
+            yield from (part.statement.text for part in script.parts if isinstance(part, SourcedStatement))
+        for each in (tables.reads, tables.writes, tables.changes):
+            yield " ".join(sorted(map(_KEY, each)))
         if task.observed:
-            yield [sorted(each) for each in (tables.sources, tables.columns_read, tables.columns_made, tables.of_dbt)]
+            seen = (tables.sources, tables.columns_read, tables.columns_made, tables.of_dbt)
+            yield repr([sorted(each) for each in seen])
+
+    def _state(self, table: Table) -> Iterator[str]:
+        """What the warehouse says of it."""
+        yield table.key
+        yield comparable(self._ask(table, lambda catalogue: catalogue.described().get(table)) or "")
+        yield self._view_text(table) or ""
+
+    def _behind(self, tables: Iterable[Table]) -> set[Table]:
+        """All that the materialized views among them are made from."""
+        found, waiting = set[Table](), [source for table in tables for source in self._copied_from(table)]
+        while waiting:
+            if (table := waiting.pop()) not in found:
+                found.add(table)
+                waiting += self._below(table)
+        return found
+
+    def _copied_from(self, table: Table) -> set[Table]:
+        return self._ask(table, lambda catalogue: catalogue.copied_from(table)) or set()
+
+    def _below(self, table: Table) -> set[Table]:
+        return self._ask(table, lambda catalogue: catalogue.directly_beneath(table)) or self._copied_from(table)
+
+    def _ask(self, table: Table, question: Callable[[Catalogue], T | None]) -> T | None:
+        try:
+            return question(link.catalogue) if (link := self._warehouses.reaching(table)) else None
+        except UnverifiedError:
+            return None
 
     def _trace(self, dag: Dag, task: Task, made: dict[Table, Names]) -> Columns:
         ledger = ColumnLedger(self._names, made)
@@ -119,22 +153,19 @@ class GraphMaker:
             database_title(table),
             link.conn_id if link else None,
             columns,
-            is_view or bool(self._beneath(table)),
+            is_view or bool(self._beneath(table) and not self._copied_from(table)),
             tuple(other.id for other in others),
             writer,
         )
 
     def _read_described(self, table: Table) -> Typed | None:
-        with suppress(UnverifiedError, ValueError):  # the second is a description that the server cut short
-            if (link := self._warehouses.reaching(table)) and (text := link.catalogue.described().get(table)):
+        with suppress(ValueError):  # a description that the server cut short
+            if text := self._ask(table, lambda catalogue: catalogue.described().get(table)):
                 return tuple((column.name, column.type) for column in columns_in(text))
         return None
 
     def _read_view_text(self, table: Table) -> str | None:
-        with suppress(UnverifiedError):
-            if link := self._warehouses.reaching(table):
-                return link.catalogue.view_text(table)
-        return None
+        return self._ask(table, lambda catalogue: catalogue.view_text(table))
 
     def _columns(self, table: Table) -> Typed | None:
         if described := self._described(table):
@@ -148,10 +179,7 @@ class GraphMaker:
         return None if (columns := self._columns(table)) is None else [name for name, _ in columns]
 
     def _read_beneath(self, table: Table) -> Beneath:
-        link, text = self._warehouses.reaching(table), self._view_text(table)
-        below: set[Table] = set()
-        with suppress(UnverifiedError):
-            below = (link and link.catalogue.directly_beneath(table)) or below
+        link, text, below = self._warehouses.reaching(table), self._view_text(table), self._below(table)
         if not (link and text):
             return dict.fromkeys(below, ((EVERY_COLUMN, EVERY_COLUMN),))
         dialect, ledger = link.database.dialect, ColumnLedger(self._names, {})
@@ -174,6 +202,10 @@ def _by_table(reads: Iterable[ColumnsRead]) -> dict[Table, ColumnsRead]:
     return found
 
 
+def _used_by(task: Task) -> frozenset[Table]:
+    return task.analysis.tables.reads.union(task.analysis.tables.changes, *task.analysis.beneath.values())
+
+
 def _named(tables: TaskTables) -> Iterator[tuple[Table, bool]]:
     """Each table that a task names, and whether to write it."""
     for table in sorted(tables.reads | {source for _, source in tables.sources}):
@@ -190,6 +222,5 @@ def _how(task: Task, table: Table) -> How:
 
 
 def _why_unseen(task: Task) -> str | None:
-    if task.observed and task.observed.was_watched:
-        return task.observed.incomplete_reason
-    return task.analysis.tables.incomplete_reason
+    tables = task.observed if task.observed and task.observed.was_watched else task.analysis.tables
+    return tables.incomplete_reason or (task.analysis.unseen.reason if task.analysis.unseen else None)

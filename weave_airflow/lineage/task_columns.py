@@ -35,6 +35,7 @@ class ColumnLedger:
         )
         texts = [statement.text] * bool(is_worth_it and not statement.opaque) if queries is None else queries
         traces = [self._trace(text, session) for text in texts] or [None]
+        is_untraced = texts and traces[0] is None and not statement.names_only
         for effect, (table, renamed) in zip(statement.effects, session.step(statement), strict=True):
             if renamed:
                 self._made[renamed] = self.columns_of(table)
@@ -46,6 +47,8 @@ class ColumnLedger:
                 self._sources.pop(table, None)
             if effect.action in FILLS:
                 self._fill(table, tables, traces[0], session)
+            if is_untraced and effect.action in (Action.WRITE, Action.DELETE_SOME):
+                self._guessed[table].add(EVERY_COLUMN)
         for traced in traces:
             self._note(traced, tables, session)
 

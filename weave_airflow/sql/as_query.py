@@ -37,6 +37,8 @@ def as_query(tree: exp.Expr) -> AsQuery:
             return AsQuery(_with_ctes(tree.expression, tree), _listed(tree.this))
         case exp.Insert():
             own = [column.name for column in target_columns(tree)]
+            if any(part.find(exp.Query) for part in filter(None, map(tree.args.get, ("returning", "conflict")))):
+                raise NotTracedError
             return AsQuery(_with_ctes(tree.expression, tree), _listed(tree.this), not tree.args.get("by_name"), own)
         case exp.Update() | exp.Delete() if tree.this:
             joined = [tree.args["from_"].this] if tree.args.get("from_") else tree.args.get("using") or []

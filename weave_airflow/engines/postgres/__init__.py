@@ -6,17 +6,24 @@ from weave_airflow.engines.interface import CatalogueQueries, Engine
 from weave_airflow.engines.postgres import sending
 from weave_airflow.sql.dialect import STANDARD_STRINGS, Dialect
 
-_BENEATH = """SELECT an.nspname, a.relname, bn.nspname, b.relname FROM (
+_PAIRS = """SELECT an.nspname, a.relname, bn.nspname, b.relname FROM (
         SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid
         WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass AND ev_class >= 16384
         UNION SELECT inhparent, inhrelid FROM pg_inherits
     ) pair (above, below)
     JOIN pg_class a ON a.oid = above JOIN pg_namespace an ON an.oid = a.relnamespace
     JOIN pg_class b ON b.oid = below JOIN pg_namespace bn ON bn.oid = b.relnamespace
-    WHERE above != below AND a.relkind IN ('v', 'p', 'r', 'f') AND b.relkind != 'S'"""
+    WHERE above != below AND a.relkind IN ({kinds}) AND b.relkind != 'S'"""
+# The server records no dependency on its own functions.
+_CALLS = """SELECT nspname, relname, min(proname::text) FROM pg_rewrite r JOIN pg_depend ON objid = r.oid
+    JOIN pg_class c ON c.oid = ev_class JOIN pg_namespace n ON n.oid = relnamespace
+    JOIN pg_proc p ON p.oid = refobjid JOIN pg_language l ON l.oid = prolang
+    WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_proc'::regclass AND ev_class >= 16384
+    AND relkind IN ('v', 'm') AND provolatile != 'i'
+    AND (lanname NOT IN ('c', 'internal') OR proname ~ '^(dblink|crosstab)') GROUP BY 1, 2"""
 
 _VIEW = """SELECT pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE relkind = 'v' AND nspname = {schema} AND relname = {name}"""
+    WHERE relkind IN ('v', 'm') AND nspname = {schema} AND relname = {name}"""
 
 _COLUMNS = """SELECT nspname, relname, json_agg(json_build_array(attnum, attname, format_type(atttypid, atttypmod)))
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
@@ -65,7 +72,9 @@ ENGINE = _Postgres(
     compile=f"{__name__}.compiler:PostgresCompiler",
     describe=CatalogueQueries(
         schemas="SELECT nspname FROM pg_namespace",
-        beneath=_BENEATH,
+        beneath=_PAIRS.format(kinds="'v', 'p', 'r', 'f'"),
+        copied=_PAIRS.format(kinds="'m'"),
+        calls=_CALLS,
         view=_VIEW,
         columns=_COLUMNS,
         routines=_ROUTINES,
