@@ -1,7 +1,8 @@
 """What the graph adds to a scan of 1,000 DAGs, and how fast it answers.
 
 Scans with the graph, with only the rules between DAGs, and with neither take turns. Unlike in scan_speed.py, the time
-that the warehouse takes is counted, since the graph reads its catalogue.
+that the warehouse takes is counted, since the graph reads its catalogue. A machine's speed can drift by more than the
+graph costs, so its own functions are also timed, against the rest of the same scan.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,6 +27,7 @@ from weave_airflow.cli.database import use_stored_connections
 
 def scans(estate: Estate) -> None:
     from weave_airflow.checks.catalogue import FAMILIES
+    from weave_airflow.graph import store
     from weave_airflow.scan import scanner
 
     def timed() -> float:
@@ -32,23 +35,41 @@ def scans(estate: Estate) -> None:
         estate.execute("VACUUM ANALYZE")
         return counted["seconds"] + counted["warehouse"]
 
+    def clocked(owner: object, *names: str) -> AbstractContextManager[object]:
+        def clock(work: Callable[..., object]) -> Callable[..., object]:
+            def run(*arguments: object) -> object:
+                started = time.perf_counter()
+                try:
+                    return work(*arguments)
+                finally:
+                    own.append(time.perf_counter() - started)
+
+            return run
+
+        return patch.multiple(owner, **{name: clock(getattr(owner, name)) for name in names})
+
     others = {name: family for name, family in FAMILIES.items() if name != "tables"}
     kinds = {
         "neither": lambda: patch.dict(FAMILIES, others, clear=True),
         "rules": lambda: patch.multiple(scanner.GraphMaker, trace=lambda *_: {}, graph_of=lambda *_: None),
-        "both": lambda: patch.dict(FAMILIES),
+        "both": lambda: clocked(scanner.GraphMaker, "trace", "graph_of"),
     }
-    taken = defaultdict(list)
+    taken, shares, own = defaultdict(list), defaultdict(list), []
     for _ in range(ROUNDS):
         for name, kind in kinds.items():
             estate.execute(EMPTY, "VACUUM ANALYZE")
-            with kind():
+            with kind(), clocked(store, "fingerprints", "save", "forget_others"):
                 for which in ("A first", "An unchanged"):
-                    taken[which, name].append(timed())
+                    own.clear()
+                    taken[which, name].append(seconds := timed())
+                    shares[which, name].append(sum(own) / (seconds - sum(own)))
     for which, target in (("A first", "25%"), ("An unchanged", "nothing")):
         neither, rules, both = (statistics.median(taken[which, name]) for name in kinds)
         print(f"{which} scan: {neither:.1f} s, {rules:.1f} s with the rules, {both:.1f} s with the graph too")
         print(f"  the graph adds {both / rules - 1:.1%} (target: {target}), and the rules {rules / neither - 1:.1%}")
+        rounds = zip(taken[which, "both"], taken[which, "rules"], strict=True)
+        print("  round by round:", ", ".join(f"{with_it / without - 1:+.0%}" for with_it, without in rounds))
+        print(f"  its own functions take {statistics.median(shares[which, 'both']):.1%} of the rest of that scan")
 
 
 def answers(estate: Estate) -> None:

@@ -5,6 +5,7 @@ import { graphlib, layout } from "@dagrejs/dagre";
 import { Controls, type Edge, Handle, MarkerType, type Node, type NodeProps, Position, ReactFlow } from "@xyflow/react";
 import styles from "@xyflow/react/dist/style.css";
 import { useMemo } from "react";
+import { figure } from "../../wording";
 import { type FlowProps, type GraphNode, KNOWN_BY } from "../documents";
 
 const SIZE = { width: 210, height: 48 };
@@ -70,7 +71,7 @@ const NODE_TYPES = { table: TableNode };
 const HIDDEN = { opacity: 0 };
 
 function TableNode({ data: { name, column, state, is_view, more, isChosen, choose } }: NodeProps<Drawn>) {
-  const notes = [column ? name : is_view && "view", state && "has a problem", more > 0 && `${more} more`];
+  const notes = [column ? name : is_view && "view", state && "has a problem", more > 0 && `${figure(more)} more`];
   return (
     <>
       <Handle isConnectable={false} position={Position.Left} style={HIDDEN} type="target" />
