@@ -61,13 +61,15 @@ def kilobytes(name):
 PostgresHook("postgres").run("SELECT 1")
 Path("/proc/self/clear_refs").write_text("5")
 start = kilobytes("VmRSS")
-from weave_airflow.model.tables import Table
+from weave_airflow.engines.connections import open_profiler
 from weave_airflow.engines.profiling import Budget
-from weave_airflow.warehouse.gauges.opening import open_gauge
+from weave_airflow.model.definition import Use
+from weave_airflow.model.tables import KnownBy, Table, Write
 
-gauge = open_gauge("postgres", None, [])
-assert gauge.before(Table("", "", "public", "old"), Budget(600)).sketches
-assert gauge.after(Table("", "", "public", "new"), Budget(600))[1].sketches
+old, new = (Table("", "", "public", name) for name in ("old", "new"))
+profiler = open_profiler(Write(new, Use.REPLACES, KnownBy.DEFINITION, "postgres"), [])
+assert profiler.before(old, Budget(600)).spread.sketches
+assert profiler.after(new, None, Budget(600)).after.sketches
 print((kilobytes("VmHWM") - start) / 1024)
 """
 
