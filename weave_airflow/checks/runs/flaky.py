@@ -4,7 +4,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.each_task import each_task, has_run, succeeded
 from weave_airflow.model.snapshot import Dag, Run
-from weave_airflow.model.verdict import Confidence, Problem
+from weave_airflow.model.verdict import Problem
 
 LATEST_RUNS = 5
 FEWEST_RETRIED = 2
@@ -29,12 +29,11 @@ def judge(task_id: str, runs: Sequence[Run], dag: Dag) -> Problem | None:
     before = f"{was or 'none'} of the {len(earlier)} before"
     text = f"It passed only on a retry in {now} of its last {size} runs, against {before}."
     return Problem(
-        text if chance <= SMALL_CHANCE else f"{text} Confidence is low: with so few runs, chance could explain it.",
+        text,
         (),
         details={"retried": now, "runs": size, "retried_before": was, "runs_before": len(earlier)},
-        confidence=Confidence.HIGH if chance <= SMALL_CHANCE else Confidence.LOW,
         task_id=task_id,
-    )
+    ).doubted("with so few runs, chance could explain it" if chance > SMALL_CHANCE else None)
 
 
 RULE = DagRule(

@@ -5,7 +5,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.each_task import each_task, has_run
 from weave_airflow.model.snapshot import Dag, Ending, Run
-from weave_airflow.model.verdict import Confidence, Problem
+from weave_airflow.model.verdict import Problem
 from weave_airflow.model.wording import moment
 
 
@@ -27,12 +27,11 @@ def judge(task_id: str, runs: Sequence[Run], dag: Dag) -> Problem | None:
         run.due_at.weekday() < 5 for run in before
     )
     return Problem(
-        f"{text} Confidence is low: no earlier run fell at a weekend." if is_new_day else text,
+        text,
         (streak[-1].key,),
         details={"streak": len(streak), "since": streak[-1].ended_at.isoformat(), "runs": len(before)},
-        confidence=Confidence.LOW if is_new_day else Confidence.HIGH,
         task_id=task_id,
-    )
+    ).doubted("no earlier run fell at a weekend" * is_new_day)
 
 
 RULE = DagRule(

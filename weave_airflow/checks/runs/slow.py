@@ -6,7 +6,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE, Baseline, Point, chart, 
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run
-from weave_airflow.model.verdict import About, Clean, Confidence, Problem, Unchecked, Verdict
+from weave_airflow.model.verdict import About, Clean, Problem, Unchecked, Verdict
 from weave_airflow.model.wording import count, duration, moment
 
 MIN_SECONDS = 1.0
@@ -64,8 +64,6 @@ def _slow(latest: Run, previous: Sequence[Run], usual: Baseline, ordinary: str |
         f"against an average of {duration(usual.mean)} over {usual.size} earlier runs. "
         f'"{slowest}" slowed most, from {duration(usual_seconds[slowest])} to {duration(latest.task_seconds[slowest])}.'
     )
-    if ordinary:
-        text += f" Confidence is low: {ordinary}."
     details = {
         "seconds": round(latest.seconds, 3),
         "mean": round(usual.mean, 3),
@@ -74,7 +72,7 @@ def _slow(latest: Run, previous: Sequence[Run], usual: Baseline, ordinary: str |
         "slowest_task": slowest,
         **chart(_point(latest), [_point(run) for run in previous], MIN_SECONDS),
     }
-    return Problem(text, (latest.key,), About(latest.run_id), details, Confidence.LOW if ordinary else Confidence.HIGH)
+    return Problem(text, (latest.key,), About(latest.run_id), details).doubted(ordinary)
 
 
 RULE = DagRule(
