@@ -27,7 +27,7 @@ def _of_task(task: Task, views: Mapping[Table, frozenset[Table]], warehouses: Wa
             below = {*warehouses.twins(above), *views.get(above, ())}
             try:
                 below |= _in_catalogue(above, warehouses)
-                unseen = _behind_a_function(above, warehouses) or unseen
+                unseen = unseen or _behind_a_function(above, warehouses)
             except UnverifiedError as error:
                 unseen = error.unverified
             waiting += sorted(below - found)
