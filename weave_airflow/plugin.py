@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from airflow.plugins_manager import AirflowPlugin
 
+from weave_airflow.measure import failures
 from weave_airflow.measure.hooks import preload
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ class WeavePlugin(AirflowPlugin):
     fastapi_apps = [{"app": LazyApp(), "url_prefix": "/weave", "name": "Weave"}]  # noqa: RUF012
     fastapi_root_middlewares = [{"middleware": start_sender, "name": "Weave's alerts"}]  # noqa: RUF012
     react_apps = _react_apps()
+    listeners = [failures]  # noqa: RUF012
 
 
 preload()

@@ -39,7 +39,12 @@ def read_the_tasks_file(task: BaseOperator) -> object:
     return pd.read_csv(INBOX / f"{task.task_id}.csv")
 
 
-with DAG("cost_model", description="Spreads each department's costs over the products it worked on.", tags=["demo"]):
+with DAG(
+    "cost_model",
+    description="Spreads each department's costs over the products it worked on.",
+    tags=["demo", "month_end"],
+    default_args={"owner": "admin"},
+):
 
     @task
     def load_ledger() -> None:
@@ -124,7 +129,7 @@ with DAG("margin_report", description="Has not run yet, and would not work if it
 with DAG("february_close", schedule="0 0 30 2 *", start_date=datetime(2026, 1, 1, tzinfo=UTC), tags=["demo"]):
     EmptyOperator(task_id="close_the_books")
 
-with DAG("fx_rates", description="Loads the day's exchange rates.", tags=["demo"]):
+with DAG("fx_rates", description="Loads the day's exchange rates.", tags=["demo", "month_end"]):
 
     @task
     def load_rates() -> None:

@@ -17,6 +17,7 @@ from weave_airflow.alerts import sender, transports, wording
 from weave_airflow.alerts.alert import State
 from weave_airflow.alerts.notification import MOST_ALERTS, Notification, what_fits
 from weave_airflow.alerts.sender import SendRequest
+from weave_airflow.checks.causes.grouping import Cause
 from weave_airflow.model.channel import Channel
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.verdict import About, Confidence
@@ -29,7 +30,7 @@ AS_TEXT = f"{MARKUP} Bcc: eve@example.com"
 
 def began(dag_id="sales", text="It broke.", rule="data.rows", **evidence):
     return wording.began(
-        [Finding("id", Answer.PROBLEM, rule, dag_id, None, text, Confidence.HIGH, *About.split(evidence))], NOW
+        [Cause(Finding("id", Answer.PROBLEM, rule, dag_id, None, text, Confidence.HIGH, *About.split(evidence)))], NOW
     )
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.homes import INTEGRATIONS
+from tests.support.homes import INTEGRATIONS, shell
+from tests.support.manual import blocks
 from tests.support.servers import free_port
 from weave_airflow.demo.local_airflow import LocalAirflow
 
@@ -30,11 +31,24 @@ def outlasts_a_locked_database(airflow):
     assert admin.wait_for_run("fx_rates", run_id) == "failed"
 
 
+def follows_the_tutorial(airflow):
+    """Its first lines only point the commands at the demo."""
+    said = shell(airflow, "echo ====\n".join(blocks("sh", "tutorial.md")[1:])).stdout
+    report, short, failed, accepted, undone, ready = said.split("====\n")
+    assert '"hours" held 250 rows' in report
+    assert len(report.splitlines()) <= 24
+    assert re.search(r"1\. cost_model/load_hours\n +2\. cost_model/product_costs\n +If", short)
+    assert "FileNotFoundError" in failed
+    assert (accepted.startswith("Accepted 1 problem and"), '"hours" held' in accepted) == (True, False)
+    assert undone.startswith("Undid")
+    assert re.search(r'^Not ready.* 2 DAGs.*"hours" held.*Do not close', ready, re.DOTALL)
+
+
 def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everything(tmp_path):
     port = free_port()
     env = os.environ | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"sqlite:///{tmp_path}/the_users_own.db"}
     env["PATH"] += f":{INTEGRATIONS}"
-    arguments = [*DEMO, "--home", tmp_path / "demo", "--port", str(port)]
+    arguments = [*DEMO, "--home", tmp_path / "demo", "--port", str(port), "--all"]
     with subprocess.Popen(arguments, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as demo:
         try:
             output = ""
@@ -49,6 +63,7 @@ def test_the_demo_reports_its_planted_faults_on_loopback_and_ctrl_c_stops_everyt
                     listening |= {tuple(c.laddr) for c in process.net_connections() if c.status == "LISTEN"}
             airflow = LocalAirflow(tmp_path / "demo", port)
             airflow.password = re.search(r"with the password (\S+)", output)[1]
+            follows_the_tutorial(airflow)
             outlasts_a_locked_database(airflow)
         finally:
             demo.send_signal(signal.SIGINT)

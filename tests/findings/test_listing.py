@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -62,8 +63,13 @@ def test_the_pages_and_the_summary_say_what_the_whole_report_says(session, confi
     for size in (7, 200):
         total, paged = every_page(session, Query(), size)
         assert total == len(whole.findings)
-        assert sorted(paged, key=lambda f: f.id) == sorted(whole.findings, key=lambda f: f.id)
+        # This list does not work causes out.
+        assert {f.id: f for f in paged} == {f.id: replace(f, caused_by=None) for f in whole.findings}
         assert [f.tier for f in paged] == [f.tier for f in whole.findings]
+    led = every_page(session, Query(by_cause=True), 50)[1]
+    assert [f for f in led if f.answer == "problem"] == [f for f in whole.findings if f.answer == "problem"]
+    assert len(led) == len(whole.findings)
+    assert sum(len(gap.subjects) for gap in whole.gaps) == (whole.dags + whole.tasks).unchecked > 0
 
 
 @pytest.mark.usefixtures("stored")
@@ -80,6 +86,8 @@ def test_each_filter_keeps_exactly_the_findings_that_it_names(session):
         Query(unread=True): lambda f: f.id not in read,
         Query(search="%"): lambda f: "%" in f.text,
         Query(search="  lEDGER alpha"): lambda f: f.text == "Ledger" and f.dag_id == "alpha",
+        Query(search=whole[5].id): lambda f: f is whole[5],
+        Query(search=whole[-1].id.upper()): lambda f: f is whole[-1],
         Query(search="overdue"): lambda f: "overdue" in f.text,
         Query(search="unlike"): lambda f: "unlike" in RULES[f.rule].title,
     }

@@ -11,7 +11,7 @@ from weave_airflow.checks.runs import RUNS
 from weave_airflow.findings.report.build import build_report
 from weave_airflow.findings.report.document import as_document
 from weave_airflow.findings.report.model import Report, Tally
-from weave_airflow.findings.report.text import as_text
+from weave_airflow.findings.report.text import Length, as_text
 from weave_airflow.model.snapshot import Context
 from weave_airflow.model.verdict import Clean
 
@@ -72,7 +72,11 @@ def test_the_summary_carries_its_denominator_with_the_right_plurals(dags, tasks,
 
 
 def test_problems_come_first_then_low_confidence_then_unchecked():
-    lines = [line for line in as_text(report_of(HEALTHY, NOISY, BROKEN)).splitlines() if line.endswith("]")]
+    lines = [
+        line
+        for line in as_text(report_of(HEALTHY, NOISY, BROKEN), Length.EVERYTHING).splitlines()
+        if line.endswith("]")
+    ]
     assert [line.split('"')[:2] for line in lines] == [
         ["Weave noticed the DAG ", "broken"],
         ["Weave noticed the DAG ", "a_noisy"],
@@ -121,8 +125,9 @@ def test_a_verdict_from_before_the_scheduler_stopped_is_unchecked_and_a_later_on
 def test_a_dag_that_no_scan_has_reached_is_unchecked_and_in_the_denominator():
     report = report_of(HEALTHY, outcomes=[])
     assert (report.dags, report.tasks.total) == (Tally(0, 1, 0), 2)
-    assert '"Last run failed"' in as_text(report)
-    assert "no scan has reached it yet" in as_text(report)
+    assert '"Last run failed"' in as_text(report, Length.EVERYTHING)
+    assert "no scan has reached it yet" in as_text(report, Length.EVERYTHING)
+    assert f"  {(report.dags + report.tasks).unchecked}: no fresh scan. Run `weave scan`" in as_text(report)
 
 
 def test_a_failed_family_is_said_at_the_top():

@@ -17,7 +17,7 @@ from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.events import scheduled_event
 from weave_airflow.findings import reports
 from weave_airflow.findings.inbox import inbox
-from weave_airflow.findings.report.text import as_text
+from weave_airflow.findings.report.text import Length, as_text
 from weave_airflow.findings.reports import Reader
 from weave_airflow.model.snapshot import Context
 from weave_airflow.scan.run_end import evaluate_run
@@ -192,7 +192,7 @@ def test_runs_missed_while_the_scheduler_was_down_are_grouped_under_it_and_send_
     job = {"job_type": "SchedulerJob", "state": "running", "start_date": now - DAY}
     deployment.insert(Job, **job, latest_heartbeat=now - 6 * HOUR)
     full_scan(session)
-    text = as_text(reports.stored_report(session, Reader(None)))
+    text = as_text(reports.stored_report(session, Reader(None)), Length.EVERYTHING)
     assert "scheduler has had no heartbeat since" in text.split("\n\n")[0]
     assert "2 problems with one cause: Airflow's scheduler was down." in text
     evaluate_run(session, "sales", deployment.run("sales")[0])

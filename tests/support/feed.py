@@ -25,7 +25,8 @@ class Feed:
     def __init__(self, profiler, table, *, is_replaced=False, is_seen_first=False, step=None, others=(), **settings):
         self.profiler, self.table, self.is_replaced, self.is_seen_first = profiler, table, is_replaced, is_seen_first
         self.step, self.others, self.settings = step, others, settings
-        self.memory, self.runs = None, ()
+        self.memory, self.runs, self.accepted = None, (), ()
+        self.faulty = frozenset()
 
     def run(self, due_at, write=lambda: None, sql=(), *, is_dated=True, now=None, is_kept=True):
         """Gives the findings after it. `write` does the task's work, and `sql` is what Weave is told that it sent."""
@@ -50,8 +51,16 @@ class Feed:
             self.stored = MEMORY.dump_json(self.measured.memory or Memory(), exclude_defaults=True)
             self.memory, self.runs = self.measured.memory and MEMORY.validate_json(self.stored), runs
         latest = max(each.ended_at for each in runs)
-        dag = Dag("feed", (Task("load", writes_data=True),), (replace(run, ended_at=latest), *runs[1:]))
-        return judge(DATA, dag, Context(latest), latest).findings
+        dag = Dag(
+            "feed",
+            (Task("load", writes_data=True),),
+            (replace(run, ended_at=latest), *runs[1:]),
+            accepted=self.accepted,
+        )
+        found = judge(DATA, replace(dag, faulty_writes=self.faulty), Context(latest), latest).findings
+        if is_kept and sure(found):
+            self.faulty |= {("load", ended_at)}
+        return found
 
 
 def sure(findings):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.servers import free_port
 from weave_airflow.findings.report.document import as_document
-from weave_airflow.findings.report.text import as_text
+from weave_airflow.findings.report.text import Length, as_text
 
 
 def verdicts(project, **options):
@@ -368,7 +368,8 @@ def test_one_dropped_column_gives_ten_findings_under_one_cause(project, warehous
     warehouse.run("ALTER TABLE sales DROP COLUMN amt")
     report = project.report()
     assert len({f.id for f in report.findings if f.answer == "problem"}) == 10
-    assert '10 problems with one cause: the column "amt" is missing on "wh".' in as_text(report)
+    assert '10 problems with one cause: the column "amt" is missing on "wh".' in as_text(report, Length.EVERY_PROBLEM)
+    assert '9 more problems have the same cause: the column "amt" is missing on "wh".' in as_text(report)
 
 
 def test_what_may_not_be_the_sqls_fault_is_unchecked(project, pg_sales):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Collection
+from functools import partial
 from typing import Annotated
 
 from airflow.api_fastapi.app import get_auth_manager
@@ -18,6 +19,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials
 from sqlalchemy import select
 from sqlalchemy.orm import Session
+
+from weave_airflow.airflow_io.parts import DagPart
 
 User = GetUserDep
 COOKIE = COOKIE_NAME_JWT_TOKEN
@@ -41,6 +44,18 @@ def may_read_code(user: BaseUser, dag_ids: Collection[str]) -> bool:
     return get_auth_manager().batch_is_authorized_dag(
         [{"method": "GET", "access_entity": DagAccessEntity.CODE, "details": each} for each in details], user=user
     )
+
+
+def parts_readable(user: BaseUser, dag_id: str, same_file: Collection[str]) -> frozenset[DagPart]:
+    """The code is a whole file's, so it takes the right to read that of every DAG in the file."""
+    details = DagDetails(id=dag_id, team_name=DagModel.get_team_name(dag_id))
+    may = partial(get_auth_manager().is_authorized_dag, method="GET", details=details, user=user)
+    rights = {
+        DagPart.CODE: dags_of(user).issuperset(same_file) and may_read_code(user, {dag_id, *same_file}),
+        DagPart.RUNS: may(access_entity=DagAccessEntity.RUN),
+        DagPart.LOGS: may(access_entity=DagAccessEntity.TASK_LOGS),
+    }
+    return frozenset(part for part, is_given in rights.items() if is_given)
 
 
 async def _user_unless_metrics_secret(

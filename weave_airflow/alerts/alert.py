@@ -30,13 +30,20 @@ class Incident:
 
 @dataclass(frozen=True, slots=True)
 class Followed:
-    """An incident that one channel has been told of, or will be when a snooze ends."""
+    """An incident that one channel has been told of, or will be when a snooze ends or it stands alone."""
 
     incident: Incident
     opened_at: datetime
     snoozed_as: str | None = None
     # Since when it has been off the list of problems, with its rule unable to say that it is fixed.
+    # For a symptom, since when its cause has gone.
     unsure_since: datetime | None = None
+    # The finding that was not told, because its cause was.
+    symptom_id: str | None = None
+
+    @property
+    def is_told(self) -> bool:
+        return self.snoozed_as is None and self.symptom_id is None
 
 
 @dataclass(frozen=True, slots=True)

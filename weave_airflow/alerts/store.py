@@ -44,7 +44,9 @@ def followed(session: Session, channels: Collection[str], dag_ids: Collection[st
     """Given None, it reads the incidents that are about no DAG."""
     about = incident.c.dag_id.is_(None) if dag_ids is None else incident.c.dag_id.in_(dag_ids)
     return {
-        (row.channel, row.id): Followed(_incident(row.id, row), row.opened_at, row.snoozed_as, row.unsure_since)
+        (row.channel, row.id): Followed(
+            _incident(row.id, row), row.opened_at, row.snoozed_as, row.unsure_since, row.symptom_id
+        )
         for row in session.execute(select(incident).where(incident.c.channel.in_(list(channels)), about))
     }
 
@@ -57,6 +59,7 @@ def follow(session: Session, before: Mapping[Key, Followed], after: Mapping[Key,
         _about(new.incident)
         | {"channel": name, "id": id_}
         | {"opened_at": new.opened_at, "snoozed_as": new.snoozed_as, "unsure_since": new.unsure_since}
+        | {"symptom_id": new.symptom_id}
         for (name, id_), new in after.items()
         if before.get((name, id_)) != new
     ]
@@ -79,6 +82,12 @@ def unsent(session: Session, dag_ids: Collection[str], now: datetime) -> dict[Ke
     newest = select(alert.c.channel, alert.c.incident, func.max(alert.c.id)).group_by(alert.c.channel, alert.c.incident)
     rows = session.execute(newest.where(alert.c.dag_id.in_(dag_ids), alert.c.channel.not_in(sending)))
     return {(name, incident_id): id_ for name, incident_id, id_ in rows}
+
+
+def reword(session: Session, messages: Mapping[int, str]) -> None:
+    """Of alerts that have not been sent."""
+    change = update(alert).where(alert.c.id == bindparam("key"), alert.c.state == State.PROBLEM.value)
+    for_each(session, change, [{"key": id_, "message": message} for id_, message in messages.items()])
 
 
 def oldest(session: Session, name: str, most: int) -> list[Alert]:

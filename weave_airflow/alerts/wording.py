@@ -7,6 +7,7 @@ from datetime import datetime
 
 from weave_airflow.alerts.alert import SCAN_OVERDUE, SCHEDULER_DOWN, Alert, Incident, State
 from weave_airflow.checks.catalogue import FILE_RULES
+from weave_airflow.checks.causes.grouping import Cause
 from weave_airflow.findings.report import sentences
 from weave_airflow.model.finding import FILE_PREFIX, Finding
 
@@ -35,13 +36,20 @@ def incident_of(found: Finding) -> Incident:
     )
 
 
-def began(found: Sequence[Finding], now: datetime) -> Alert:
-    """Takes the findings of one incident."""
-    first, *others = sorted(found, key=lambda each: each.text)
+def began(causes: Sequence[Cause], now: datetime) -> Alert:
+    """Takes the causes of one incident."""
+    first, *others = sorted((cause.finding for cause in causes), key=lambda each: each.text)
+    symptoms = tuple(each for cause in causes for each in cause.symptoms)
+    more = f" {one_line(sentences.symptoms_sentence(Cause(first, symptoms)), 200)}" if symptoms else ""
     if first.rule in FILE_RULES and not first.dag_id.startswith(FILE_PREFIX):
         first = first.with_about(dag_ids=(first.dag_id,))
     message = " ".join([sentences.sentence(first), *(each.text for each in others)])
-    return Alert(incident_of(first), State.PROBLEM, one_line(message), now)
+    return Alert(incident_of(first), State.PROBLEM, one_line(message, MOST_CHARACTERS - len(more)) + more, now)
+
+
+def accepted(incident: Incident, by: str, reason: str, now: datetime) -> Alert:
+    what = f'"{title(incident.rule)}" in "{name(incident)}"'
+    return Alert(incident, State.CLOSED, one_line(f"{by} accepted {what} as the new normal: {reason}"), now)
 
 
 def ended(incident: Incident, state: State, reason: str, now: datetime) -> Alert:

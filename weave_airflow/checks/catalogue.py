@@ -11,6 +11,7 @@ from weave_airflow.checks.runs import RUNS
 from weave_airflow.checks.schedule import SCHEDULE
 from weave_airflow.checks.tables import TABLES
 from weave_airflow.extensions import RULES_GROUP, extensions
+from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import quoted
 
 _OWN = (CONFIGURATION, ORDER, RUNS, DATA, LOADS, TABLES, SCHEDULE)
@@ -33,3 +34,7 @@ def _with_added_rules() -> tuple[dict[str, Family], list[str]]:
 FAMILIES, RULE_NOTICES = _with_added_rules()
 RULES = {rule.id: rule for family in FAMILIES.values() for rule in family.rules}
 FILE_RULES = tuple(rule.id for rule in RULES.values() if rule.about_file)
+
+
+def can_be_accepted(finding: Finding) -> bool:
+    return finding.answer is Answer.PROBLEM and finding.rule in RULES and RULES[finding.rule].accepting is not None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from weave_airflow.checks.rule import DagRule, Family, Rule
+from weave_airflow.checks.rule import Accepting, DagRule, Family, Rule
 from weave_airflow.model.finding import WHOLE_DAG, Answer, Finding, Outcome, stable_id
 from weave_airflow.model.snapshot import Context, Dag
 from weave_airflow.model.verdict import Clean, Problem, Several, Unchecked, Verdict
@@ -20,6 +21,14 @@ def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcom
     covered: set[str] = set()
     unchecked: set[str] = set()
     findings: dict[str, Finding] = {}
+    accepted = _accepted(family, dag)
+    # Findings of one fault that were open together were measured against one baseline, which moves once.
+    by_batch = sorted(accepted, key=lambda pair: pair[0].details.get("batch_at", ""))
+    latest = {(old.fault, old.last_seen): old for old, _ in by_batch}
+    for old, accepting in (pair for pair in accepted if latest[pair[0].fault, pair[0].last_seen] is pair[0]):
+        # A rule then sees the history as it was, and at worst says again what was accepted.
+        with suppress(ArithmeticError, LookupError, TypeError, ValueError):
+            dag = accepting.rebase(dag, old)
     for rule, subject, applies, ask in _questions(family, dag, replace(context)):
         parts = _answer(applies, ask)
         if parts is None:
@@ -29,6 +38,10 @@ def judge(family: Family, dag: Dag, context: Context, as_of: datetime) -> Outcom
             if isinstance(part, Unchecked):
                 unchecked.add(subject)
             finding = _finding(rule, dag.dag_id, subject, part)
+            if isinstance(part, Problem):
+                finding = replace(finding, happened_at=_when(finding, dag))
+                if any(old.fault == finding.fault and its.covers(finding, old) for old, its in accepted):
+                    continue
             findings[finding.id] = finding
     quiet = frozenset(task.task_id for task in dag.tasks if task.wrote_nothing and family.judges_tasks)
     said = (frozenset(covered), frozenset(unchecked), tuple(findings.values()))
@@ -42,6 +55,20 @@ def not_judged(family: Family, dag_id: str, task_ids: Sequence[str], as_of: date
     subjects = frozenset([WHOLE_DAG, *(task_ids if family.judges_tasks else ())])
     findings = tuple(_finding(rule, dag_id, WHOLE_DAG, Unchecked(reason, interrupted=True)) for rule in rules)
     return Outcome(dag_id, family.name, as_of, tuple(task_ids), subjects, subjects, findings, failed=True)
+
+
+def _accepted(family: Family, dag: Dag) -> list[tuple[Finding, Accepting]]:
+    return [
+        (old, rule.accepting) for old in dag.accepted for rule in family.rules if rule.id == old.rule and rule.accepting
+    ]
+
+
+def _when(finding: Finding, dag: Dag) -> datetime | None:
+    """A table's readers may start before the run that wrote it has ended."""
+    run = next((run for run in dag.runs if run.run_id == finding.about.run_id), None)
+    measured = run and run.measurements.get(finding.task_id or "")
+    written = (table.taken_at for table in (measured.tables if measured else ()) if table.id == finding.about.table_id)
+    return next(written, run.ended_at if run else None)
 
 
 def _questions(

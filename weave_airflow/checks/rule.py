@@ -11,6 +11,20 @@ from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import Verdict
 
 
+@dataclass(frozen=True)
+class Accepting:
+    """What it means for a rule that one of its problems is the new normal. Each is given the accepted problem last."""
+
+    # Gives the DAG's history as if things had always been so.
+    rebase: Callable[[Dag, Finding], Dag] = lambda dag, accepted: dag
+    # Whether a problem about the same task, table and column is what was accepted, and no further change.
+    covers: Callable[[Finding, Finding], bool] = lambda found, accepted: found.id == accepted.id
+
+    @property
+    def is_one_off(self) -> bool:
+        return self == Accepting()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rule:
     id: str
@@ -23,6 +37,10 @@ class Rule:
     about_file: bool = False
     # Its problems list the tasks that read what their tasks write.
     lists_downstream: bool = False
+    # Its problems' tasks failed in their run, so their logs say why.
+    is_failure: bool = False
+    # None where its problems are wrong whatever is usual.
+    accepting: Accepting | None = None
 
     # The rest say what it means that one of its problems is no longer found. By default, that it is fixed.
     # It applies only to what is broken, so ceasing to apply is a fix.

@@ -15,6 +15,7 @@ from weave_airflow.model.finding import FILE_PREFIX, Answer
 from weave_airflow.model.wording import count
 from weave_airflow.scan.change import check_change
 from weave_airflow.scan.files import CheckError, check_path
+from weave_airflow.scan.waivers import against_baseline, read_baseline, with_waivers, write_baseline
 
 
 def check(args: Namespace, out: TextIO) -> int:
@@ -23,6 +24,7 @@ def check(args: Namespace, out: TextIO) -> int:
     os.environ["AIRFLOW__CORE__DAGBAG_IMPORT_ERROR_TRACEBACKS"] = "True"
     try:
         catalog = read_catalog(args.catalog) if args.catalog else None
+        baseline = read_baseline(args.baseline) if args.baseline and not args.write_baseline else None
         with quiet_airflow(), progress("Importing files") as loading, progress("Judging DAGs") as judging:
             judge = partial(
                 check_path,
@@ -33,10 +35,14 @@ def check(args: Namespace, out: TextIO) -> int:
                 judging=judging,
             )
             checked = judge(args.path) if args.base is None else check_change(args.path, args.base, judge)
+        report = with_waivers(checked.report)
+        if args.write_baseline:
+            say(f"Wrote {count(write_baseline(args.write_baseline, report), 'problem')} to {args.write_baseline}.")
+            baseline = read_baseline(args.write_baseline)
+        report = against_baseline(report, baseline) if baseline else report
     except (CheckError, CatalogError) as error:
         raise CommandError(str(error)) from None
-    report = checked.report
-    show(report, args.format, out)
+    show(report, args, out, every_problem=True)
     unloaded = [each for each in report.findings if each.rule in FILE_RULES and each.dag_id.startswith(FILE_PREFIX)]
     lacking = [each for each in unloaded if each.answer is Answer.UNCHECKED and each.id not in report.at_base]
     if lacking:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
@@ -32,11 +33,14 @@ def logs_to_stderr() -> Iterator[TextIO]:
             out.close()
 
 
-def show(report: Report, form: str, out: TextIO) -> None:
+def show(report: Report, args: Namespace, out: TextIO, *, every_problem: bool = False) -> None:
     from weave_airflow.findings.report import document, markdown, sarif, text
 
-    if form in ("text", "markdown"):
-        print((text.as_text if form == "text" else markdown.as_markdown)(report), file=out)
+    if (form := args.format) == "text":
+        length = text.Length.EVERY_PROBLEM if every_problem else text.Length.ONE_SCREEN
+        print(text.as_text(report, text.Length.EVERYTHING if args.all else length), file=out)
+    elif form == "markdown":
+        print(markdown.as_markdown(report), file=out)
     else:
         print(json.dumps((sarif.as_sarif if form == "sarif" else document.as_document)(report), indent=2), file=out)
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from weave_airflow.airflow_io.storage import create_session
 from weave_airflow.cli.console import CommandError
 from weave_airflow.db.state import NotMigratedError, require_migrated
-from weave_airflow.findings.reports import NotFoundError
+from weave_airflow.findings.reports import NotFoundError, RefusedError
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def database() -> Iterator[Session]:
         with create_session(scoped=False) as session:
             require_migrated(session)
             yield session
-    except (NotMigratedError, NotFoundError) as error:
+    except (NotMigratedError, NotFoundError, RefusedError) as error:
         raise CommandError(str(error)) from None
     except DBAPIError as error:
         cause = str(error.orig).strip().partition("\n")[0]

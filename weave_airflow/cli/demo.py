@@ -51,7 +51,7 @@ def _show(airflow: LocalAirflow, args: Namespace, out: TextIO) -> None:
     admin = airflow.sign_in(story.USER)
     story.play(airflow, admin, say)
     say("")
-    report = admin.http.get("/weave/report", params={"format": args.format}).raise_for_status()
+    report = admin.http.get("/weave/report", params={"format": args.format, "all": args.all}).raise_for_status()
     print(json.dumps(report.json(), indent=2) if args.format == "json" else report.text, file=out)
     if not args.once:
         say(f"Airflow is at {airflow.url}\nSign in as {story.USER} with the password {airflow.password}")

@@ -29,24 +29,24 @@ def scan(args: Namespace, out: TextIO) -> int:
             session.commit()
             run_end.catch_up(session)
             result = reports.stored_report(session, Reader(None))
-    show(result, args.format, out)
+    show(result, args, out)
     return 1 if result.problems else 0
 
 
 def report(args: Namespace, out: TextIO) -> int:
     with database() as session:
-        show(reports.stored_report(session, Reader(None), args.dag), args.format, out)
+        show(reports.stored_report(session, Reader(None), args.dag), args, out)
     return 0
 
 
 def digest(args: Namespace, out: TextIO) -> int:
     with database() as session:
-        show(reports.digest(session, Reader(args.user)), args.format, out)
+        show(reports.digest(session, Reader(args.user)), args, out)
     return 0
 
 
 def read(args: Namespace, out: TextIO) -> int:
-    ids = {id_.strip("[]").lower() for id_ in args.ids}
+    ids = set(args.ids)
     with database() as session:
         reports.set_read(session, Reader(args.user), ids, read=not args.undo)
     tell(out, f"Marked {count(len(ids), 'finding')} as {'unread' if args.undo else 'read'} for {args.user}.")

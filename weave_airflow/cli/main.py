@@ -43,6 +43,16 @@ def _user(text: str) -> str:
     return text.strip()
 
 
+def _reason(text: str) -> str:
+    if not 0 < len(text.strip()) <= 500:
+        raise argparse.ArgumentTypeError("a reason has 1 to 500 characters")
+    return text.strip()
+
+
+def _finding_id(text: str) -> str:
+    return text.strip().strip("[]").lower()
+
+
 @dataclass(frozen=True)
 class Command:
     name: str
@@ -53,6 +63,8 @@ class Command:
 
 _FORMAT: dict[str, Any] = {"choices": ["text", "json"], "default": "text", "help": "the form of the result"}
 _USER: dict[str, Any] = {"required": True, "type": _user, "metavar": "NAME", "help": "an Airflow user name"}
+_ALL: dict[str, Any] = {"action": "store_true", "help": "as text, list every finding"}
+_ID: dict[str, Any] = {"type": _finding_id, "metavar": "ID", "help": "as a report shows it in brackets"}
 _FILES: dict[str, dict[str, Any]] = {
     "path": {"type": Path, "metavar": "PATH", "help": "a DAG file, or a folder of them"},
     "--offline": {"action": "store_true", "help": "open no warehouse connection"},
@@ -68,6 +80,7 @@ COMMANDS = (
             "--once": {"action": "store_true", "help": "stop once the report is printed"},
             "--home": {"type": Path, "default": Path(".weave-demo"), "metavar": "DIR", "help": "where its files go"},
             "--port": {"type": _port, "default": 8080, "metavar": "N", "help": "the port of its UI (default 8080)"},
+            "--all": _ALL,
             "--format": _FORMAT,
         },
     ),
@@ -81,6 +94,9 @@ COMMANDS = (
         | {
             "--base": {"metavar": "REF", "help": "a git revision: only problems that it lacks fail the check"},
             "--catalog": {"type": Path, "metavar": "FILE", "help": "judge SQL against this, and open no connection"},
+            "--baseline": {"type": Path, "metavar": "FILE", "help": "only problems that it lacks fail the check"},
+            "--write-baseline": {"type": Path, "metavar": "FILE", "help": "put today's problems in it, and pass"},
+            "--all": _ALL,
             "--format": _FORMAT | {"choices": ["text", "json", "sarif", "markdown"]},
         },
     ),
@@ -121,6 +137,7 @@ COMMANDS = (
         "findings",
         {
             "--at": {"type": _time, "metavar": "TIME", "help": "judge as of this time (UTC by default); store nothing"},
+            "--all": _ALL,
             "--format": _FORMAT,
         },
     ),
@@ -128,10 +145,33 @@ COMMANDS = (
         "report",
         "Print the stored findings",
         "findings",
-        {"--dag": {"metavar": "ID", "help": "only this DAG"}, "--format": _FORMAT},
+        {"--dag": {"metavar": "ID", "help": "only this DAG"}, "--all": _ALL, "--format": _FORMAT},
     ),
     Command(
-        "digest", "Print the findings that a user has not read", "findings", {"--user": _USER, "--format": _FORMAT}
+        "explain", "Say what lies behind a finding, and what to do next", "triage", {"id": _ID, "--format": _FORMAT}
+    ),
+    Command(
+        "accept",
+        "Make a change the new normal: its finding and symptoms clear, and the baseline moves",
+        "triage",
+        {
+            "ids": _ID | {"nargs": "+"},
+            "--user": _USER,
+            "--reason": {"type": _reason, "metavar": "TEXT", "help": "why the change was meant"},
+            "--undo": {"action": "store_true", "help": "take the acceptance back"},
+        },
+    ),
+    Command(
+        "ready",
+        "Say whether the DAGs with a tag are ready, not ready, or not known to be",
+        "triage",
+        {"tag": {"metavar": "TAG", "help": "a tag of DAGs"}, "--format": _FORMAT},
+    ),
+    Command(
+        "digest",
+        "Print the findings that a user has not read",
+        "findings",
+        {"--user": _USER, "--all": _ALL, "--format": _FORMAT},
     ),
     Command("tables", "List every known table, with its writers, readers and sources", "tables", {"--format": _FORMAT}),
     Command(
@@ -169,7 +209,7 @@ COMMANDS = (
         "Mark findings as read for one user",
         "findings",
         {
-            "ids": {"nargs": "+", "metavar": "ID", "help": "the ids that a report shows in brackets"},
+            "ids": _ID | {"nargs": "+"},
             "--user": _USER,
             "--undo": {"action": "store_true", "help": "mark them as unread"},
         },

@@ -5,7 +5,7 @@ from sqlalchemy.dialects import mysql
 
 from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
 # On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
@@ -57,6 +57,8 @@ finding = Table(
     Column("resolved_at", UtcDateTime, index=True),
     # The place of its kind in a list: high-confidence problems, low-confidence ones, unchecked. Null once resolved.
     Column("tier", Integer),
+    Column("happened_at", UtcDateTime),
+    Column("began_at", UtcDateTime),
     Index("ix_weave_finding_listed", "tier", "dag_id", "rule"),
 )
 
@@ -71,6 +73,41 @@ snooze = Table(
     Column("user_name", UserName, nullable=False),
     Column("reason", Text, nullable=False),
     Column("until", UtcDateTime, nullable=False),
+)
+
+# The problems that are the new normal. Each keeps what its rule needs of the finding, which it outlives.
+acceptance = Table(
+    "weave_acceptance",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("finding_id", String(16), nullable=False, index=True),
+    # The finding that was accepted by name: this one, or its cause.
+    Column("cause_id", String(16), nullable=False, index=True),
+    Column("dag_id", StringID(), nullable=False, index=True),
+    Column("task_id", StringID()),
+    Column("rule", String(64), nullable=False),
+    Column("evidence", JSON, nullable=False),
+    Column("happened_at", UtcDateTime),
+    Column("began_at", UtcDateTime),
+    Column("last_seen", UtcDateTime, nullable=False),
+    Column("user_name", UserName, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("accepted_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# What people did about each incident.
+action = Table(
+    "weave_action",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("incident", String(16), nullable=False, index=True),
+    Column("table_id", String(16)),
+    Column("kind", String(16), nullable=False),
+    Column("user_name", UserName, nullable=False),
+    Column("reason", Text),
+    Column("done_at", UtcDateTime, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 # No foreign key: a finding such as "its scan is overdue" is made as the report is read, and can be marked too.
@@ -198,6 +235,8 @@ incident = Table(
     # The key of the snooze that has kept it from being told. Null once it has been.
     Column("snoozed_as", String(16)),
     Column("unsure_since", UtcDateTime),
+    # The id of the finding that was not told because its cause was. Null once it has been.
+    Column("symptom_id", String(16)),
 )
 
 # The outbox. A row is deleted once its channel has accepted it.

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from sqlalchemy.orm import Session
 
-from weave_airflow.airflow_io.metadata.dags import descriptions_of, tags_of
+from weave_airflow.airflow_io.metadata.dags import descriptions_of, owners_of, tags_of
 from weave_airflow.checks.catalogue import FAMILIES, FILE_RULES, RULES
+from weave_airflow.checks.causes.grouping import Cause
+from weave_airflow.findings.report.coverage import Gap
 from weave_airflow.findings.report.model import Report, Tally
-from weave_airflow.findings.report.sentences import title
-from weave_airflow.findings.reports import NotFoundError, Reader, for_reader, narrowed, outline
+from weave_airflow.findings.report.sentences import sentence, title
+from weave_airflow.findings.reports import NotFoundError, Reader, for_reader, narrowed, open_causes, outline, report_of
 from weave_airflow.findings.store import findings, pages, read_state
 from weave_airflow.findings.store.pages import FindingFilter
 from weave_airflow.model.finding import Answer, Finding, Tier
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.settings import settings
+
+# A query takes only so many values.
+_MOST_FOUND = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,9 @@ class Query:
     dag_id: str | None = None
     tag: str | None = None
     unread: bool = False
+    mine: bool = False
+    # It reads every problem, to put the causes first.
+    by_cause: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +66,7 @@ def summary(session: Session, dag_ids: Collection[str]) -> Report:
 
 def dag_page(session: Session, reader: Reader, query: Query, offset: int, limit: int) -> tuple[int, list[DagRow]]:
     """Worst first."""
-    chosen = _chosen(session, reader.dag_ids(session), query)
+    chosen = _chosen(session, reader.dag_ids(session), query, reader.name)
     dag_ids = [dag_id for dag_id in chosen if query.search.strip().lower() in dag_id.lower()]
     problems, tags = pages.problems_by_dag(session, dag_ids), tags_of(session, dag_ids)
     rows = [
@@ -74,12 +83,19 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
     """Within each tier, what is made as the report is read comes before what is stored."""
     assert reader.name is not None
     visible = reader.dag_ids(session)
-    wanted = _filter(_chosen(session, visible, query), query, reader.name)
+    wanted = _filter(_chosen(session, visible, query, reader.name), query, reader.name)
+    if wanted.words:
+        problems = for_reader(session, findings.open_problems(session, wanted.dag_ids), visible)
+        wanted = replace(wanted, also=[each.id for each in problems if _is_found(each, query.search)][:_MOST_FOUND])
     made = [finding for finding in outline(session, wanted.dag_ids).findings if _passes(finding, wanted)]
     if query.unread:
         read = read_state.of_user(session, reader.name)
         made = [finding for finding in made if finding.id not in read]
     stored = pages.count(session, wanted)
+    if query.by_cause:
+        problems = _causes_first(session, wanted, visible)
+        made = [*problems, *(finding for finding in made if finding.answer is Answer.UNCHECKED)]
+        stored = Counter({Tier.UNCHECKED: stored[Tier.UNCHECKED]})
     shown: list[Finding] = []
     for tier in sorted(wanted.tiers):
         its = [finding for finding in made if finding.tier is tier]
@@ -90,6 +106,42 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
         offset = max(offset - stored[tier], 0)
     read = read_state.of_user(session, reader.name, among=[finding.id for finding in shown])
     return FindingPage(len(made) + stored.total(), for_reader(session, shown, visible), read)
+
+
+def _causes_first(session: Session, wanted: FindingFilter, visible: Collection[str]) -> tuple[Finding, ...]:
+    causes, dag_ids = open_causes(session, visible), set(wanted.dag_ids)
+    read = read_state.of_user(session, wanted.unread_by) if wanted.unread_by else frozenset()
+    every = (*(cause.finding for cause in causes), *(each for cause in causes for each in cause.symptoms))
+    return tuple(each for each in every if each.dag_id in dag_ids and each.id not in read and _passes(each, wanted))
+
+
+def cause_list(session: Session, reader: Reader, query: Query) -> list[Cause]:
+    """A cause is listed if it or one of its symptoms passes the filters."""
+    visible, tiers = reader.dag_ids(session), _listed_tiers()
+    chosen = set(_chosen(session, visible, query, reader.name))
+    causes = (
+        Cause(cause.finding, tuple(each for each in cause.symptoms if each.tier in tiers))
+        for cause in open_causes(session, visible)
+        if cause.finding.tier in tiers
+    )
+    return [
+        cause
+        for cause in causes
+        if any(each.dag_id in chosen and _is_found(each, query.search) for each in (cause.finding, *cause.symptoms))
+    ]
+
+
+def gap_list(session: Session, reader: Reader, query: Query) -> tuple[Gap, ...]:
+    return report_of(session, _chosen(session, reader.dag_ids(session), query, reader.name)).gaps
+
+
+def _is_found(finding: Finding, search: str) -> bool:
+    """By whatever a toast, an alert or a report says of it."""
+    if not (words := search.lower().split()):
+        return True
+    around = (*(finding.about.downstream or ()), *(finding.about.upstream or ()))
+    text = " ".join([f"[{finding.id}]", finding.rule, title(finding.rule), sentence(finding), *map("/".join, around)])
+    return all(word in text.lower() for word in words) or sentence(finding.with_about(downstream=None)) in search
 
 
 def one_finding(session: Session, reader: Reader, finding_id: str) -> tuple[Finding, bool]:
@@ -109,8 +161,11 @@ def _listed_tiers() -> list[Tier]:
     return [tier for tier in Tier if tier is not Tier.LOW or settings().min_confidence is Confidence.LOW]
 
 
-def _chosen(session: Session, visible: list[str], query: Query) -> list[str]:
+def _chosen(session: Session, visible: list[str], query: Query, user: str | None) -> list[str]:
     dag_ids = narrowed(visible, query.dag_id)
+    if query.mine:
+        owners = owners_of(session, dag_ids)
+        dag_ids = [id_ for id_ in dag_ids if (user or "").casefold() in map(str.casefold, owners.get(id_, ()))]
     if query.tag is None:
         return dag_ids
     return [dag_id for dag_id, tags in tags_of(session, dag_ids).items() if query.tag in tags]
@@ -128,6 +183,13 @@ def _filter(dag_ids: list[str], query: Query, user: str) -> FindingFilter:
 def _passes(finding: Finding, wanted: FindingFilter) -> bool:
     if finding.tier not in wanted.tiers or (wanted.rules is not None and finding.rule not in wanted.rules):
         return False
-    said = (finding.dag_id, finding.task_id or "", finding.rule, finding.text, *(finding.about.dag_ids or ()))
+    said = (
+        finding.id,
+        finding.dag_id,
+        finding.task_id or "",
+        finding.rule,
+        finding.text,
+        *(finding.about.dag_ids or ()),
+    )
     text = " ".join((*said, finding.about.file or "")).lower()
-    return all(word in text or finding.rule in titled for word, titled in wanted.words)
+    return finding.id in wanted.also or all(word in text or finding.rule in titled for word, titled in wanted.words)

@@ -11,13 +11,13 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, Field, field_validator
 
 from weave_airflow.airflow_io.access import User
-from weave_airflow.airflow_io.metadata.dags import scan_is_running, tags_of, why_no_scan
-from weave_airflow.checks.catalogue import FAMILIES, RULES
+from weave_airflow.airflow_io.metadata.dags import owners_of, scan_is_running, tags_of, why_no_scan
+from weave_airflow.checks.catalogue import FAMILIES, RULES, can_be_accepted
 from weave_airflow.db.sessions import Db
 from weave_airflow.findings import listing
 from weave_airflow.findings.access import FINDING_ID, Editable, MayScan, SignedIn
-from weave_airflow.findings.report.document import as_document, finding_document
-from weave_airflow.findings.report.sentences import no_rule_line
+from weave_airflow.findings.report.document import as_document, finding_document, gap_document
+from weave_airflow.findings.report.sentences import no_rule_line, symptoms_sentence
 from weave_airflow.findings.reports import narrowed
 from weave_airflow.findings.store import read_state
 from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
@@ -29,13 +29,16 @@ Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 
 
 class Filters(BaseModel):
-    search: Text = ""
+    # It takes a whole sentence of a report's.
+    search: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] = ""
     answer: Answer | None = None
     family: str | None = None
     rule: Text | None = None
     dag_id: Annotated[str, Field(max_length=2000)] | None = None
     tag: Text | None = None
     unread: bool = False
+    mine: bool = False
+    by_cause: bool = False
     offset: int = Field(0, ge=0, le=10**9)
     limit: int = Field(25, ge=1, le=200)
 
@@ -76,6 +79,37 @@ def summary(may_scan: MayScan, reader: SignedIn, session: Db, dag_id: str | None
 def dags(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
     total, rows = listing.dag_page(session, reader, filters.query(), filters.offset, filters.limit)
     return {"total": total, "dags": [_dag_document(row) for row in rows]}
+
+
+@router.get("/causes")
+def causes(editable: Editable, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+    assert reader.name is not None
+    every = listing.cause_list(session, reader, filters.query())
+    shown = every[filters.offset : filters.offset + filters.limit]
+    read = read_state.of_user(session, reader.name, among=[cause.finding.id for cause in shown])
+    owners = owners_of(session, {cause.finding.dag_id for cause in shown})
+    return {
+        "total": len(every),
+        "problems": sum(1 + len(cause.symptoms) for cause in every),
+        "causes": [
+            _finding_document(cause.finding, read, editable)
+            | {"owners": owners.get(cause.finding.dag_id, []), "symptom_count": len(cause.symptoms)}
+            | {"follows": symptoms_sentence(cause) if cause.symptoms else None}
+            for cause in shown
+        ],
+    }
+
+
+@router.get("/coverage")
+def coverage(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+    """`limit` is for the subjects under each reason."""
+    return {
+        "gaps": [
+            gap_document(gap)
+            | {"subjects": [asdict(each) | {"file": _file(each.dag_id)} for each in gap.subjects[: filters.limit]]}
+            for gap in listing.gap_list(session, reader, filters.query())
+        ]
+    }
 
 
 @router.get("/findings")
@@ -129,4 +163,5 @@ def _finding_document(found: Finding, read: Collection[str], editable: Collectio
         "file": _file(found.dag_id),
         "read": found.id in read,
         "may_snooze": may_snooze,
+        "may_accept": may_snooze and can_be_accepted(found),
     }

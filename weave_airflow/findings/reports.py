@@ -13,11 +13,14 @@ from weave_airflow.airflow_io.metadata.definitions import read_definitions
 from weave_airflow.airflow_io.metadata.heartbeats import scheduler_stopped_at, silent_processes
 from weave_airflow.airflow_io.versions import version_notice
 from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
+from weave_airflow.checks.causes.grouping import Cause, by_cause, causes_first
+from weave_airflow.checks.causes.links import Links
 from weave_airflow.engines.registry import engine_notices
-from weave_airflow.findings.report.build import build_report
-from weave_airflow.findings.report.downstream import Downstream
+from weave_airflow.findings.report.build import build_report, one_for_each_file
+from weave_airflow.findings.report.downstream import with_neighbours
 from weave_airflow.findings.report.model import Report
 from weave_airflow.findings.store import findings, read_state, snoozes
+from weave_airflow.findings.store.links import links_around
 from weave_airflow.model.finding import FILE_PREFIX, Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import quoted
@@ -52,6 +55,11 @@ def stored_report(session: Session, reader: Reader, dag_id: str | None = None) -
     return _folded(_stored_report(session, reader, dag_id))
 
 
+def report_of(session: Session, dag_ids: Collection[str]) -> Report:
+    """With no causes, and nothing folded."""
+    return _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
+
+
 def digest(session: Session, reader: Reader) -> Report:
     return stored_report(session, reader).as_digest()
 
@@ -59,23 +67,37 @@ def digest(session: Session, reader: Reader) -> Report:
 def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Report:
     """A report of outcomes that are not stored."""
     report = _report(session, {outcome.dag_id for outcome in outcomes}, outcomes, at)
-    downstream = Downstream((each.dag_id, use) for each in outcomes if each.graph for use in each.graph.uses)
-    return _folded(replace(report, findings=tuple(map(downstream.listed_on, report.findings))))
+    graphs = {each.dag_id: each.graph for each in outcomes if each.graph}
+    links = Links(
+        [(dag_id, use) for dag_id, its in graphs.items() for use in its.uses],
+        [(dag_id, flow) for dag_id, its in graphs.items() for flow in its.flows],
+    )
+    return _folded(replace(report, findings=causes_first([with_neighbours(f, links) for f in report.findings], links)))
 
 
 def outline(session: Session, dag_ids: Collection[str]) -> Report:
     """The tallies and notices, with only those findings that are made or merged as a report is read."""
     outcomes = findings.load(session, dag_ids, only_broken_files=True)
-    return _report(session, dag_ids, outcomes, datetime.now(UTC), live=True)
+    return _report(session, dag_ids, outcomes, datetime.now(UTC), live=True, with_gaps=False)
 
 
 def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
     """Adds their snoozes, and the visible tasks downstream."""
-    downstream = Downstream(findings.uses_around(session, found, visible))
+    return _completed(session, found, links_around(session, found, visible))
+
+
+def open_causes(session: Session, visible: Collection[str]) -> list[Cause]:
+    """Every open problem of these DAGs, also those that `min_confidence` keeps out of lists."""
+    problems = one_for_each_file(sorted(findings.open_problems(session, visible), key=lambda each: each.dag_id))
+    links = links_around(session, problems, visible)
+    return by_cause(_completed(session, problems, links), links)
+
+
+def _completed(session: Session, found: Sequence[Finding], links: Links) -> tuple[Finding, ...]:
     snoozed = snoozes.active(session, datetime.now(UTC))
     return tuple(
         replace(each, snooze=snoozed[each.snooze_key]) if snoozed and each.snooze_key in snoozed else each
-        for each in map(downstream.listed_on, found)
+        for each in (with_neighbours(one, links) for one in found)
     )
 
 
@@ -109,13 +131,24 @@ def set_read(session: Session, reader: Reader, ids: Collection[str], *, read: bo
 def _stored_report(session: Session, reader: Reader, dag_id: str | None) -> Report:
     visible = reader.dag_ids(session)
     dag_ids = narrowed(visible, dag_id)
-    report = _report(session, dag_ids, findings.load(session, dag_ids), datetime.now(UTC), live=True)
-    report = replace(report, findings=for_reader(session, report.findings, visible))
+    report = report_of(session, dag_ids)
+    # A symptom in one DAG still names its cause in another.
+    others = findings.open_problems(session, set(visible).difference(dag_ids)) if dag_id else []
+    every, foreign = [*report.findings, *others], {each.id for each in others}
+    links = links_around(session, every, visible)
+    grouped = causes_first(_completed(session, every, links), links)
+    report = replace(report, findings=tuple(each for each in grouped if each.id not in foreign))
     return report if reader.name is None else report.read_by(read_state.of_user(session, reader.name))
 
 
 def _report(
-    session: Session, dag_ids: Collection[str], outcomes: Sequence[Outcome], now: datetime, *, live: bool = False
+    session: Session,
+    dag_ids: Collection[str],
+    outcomes: Sequence[Outcome],
+    now: datetime,
+    *,
+    live: bool = False,
+    with_gaps: bool = True,
 ) -> Report:
     config, faults = settings(), [*setting_notices(), *RULE_NOTICES, *engine_notices()]
     task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
@@ -130,6 +163,7 @@ def _report(
         overdue_after=config.overdue_after,
         notices=[*(silent_processes(session) if live else ()), *faults, *filter(None, [version_notice()])],
         scheduler_stopped_at=scheduler_stopped_at(session) if live else None,
+        with_gaps=with_gaps,
     )
 
 

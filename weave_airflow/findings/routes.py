@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import AwareDatetime, BaseModel, Field, StringConstraints, field_validator
 
@@ -15,7 +15,7 @@ from weave_airflow.findings.access import FINDING_ID, Editable, SignedIn
 from weave_airflow.findings.inbox import inbox
 from weave_airflow.findings.report.document import as_document, finding_document, timestamp
 from weave_airflow.findings.report.model import Report
-from weave_airflow.findings.report.text import as_text
+from weave_airflow.findings.report.text import Length, as_text
 from weave_airflow.findings.snoozing import set_snooze
 from weave_airflow.findings.store import messages
 from weave_airflow.model.finding import Snooze
@@ -24,17 +24,21 @@ MOST_IDS = 1000
 MOST_SNOOZE_DAYS = 366
 
 router = APIRouter()
-Format = Literal["json", "text"]
+Format = Annotated[Literal["json", "text"], Query(alias="format")]
+All = Annotated[bool, Query(alias="all")]
 
 
 class FindingIds(BaseModel):
     ids: list[Annotated[str, Field(pattern=FINDING_ID)]] = Field(max_length=MOST_IDS)
 
 
-class Snoozing(FindingIds):
+class Reasoned(FindingIds):
     reason: Annotated[
         str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500, pattern=r"^[^\x00]*$")
     ]
+
+
+class Snoozing(Reasoned):
     until: AwareDatetime
 
     @field_validator("until")
@@ -50,13 +54,15 @@ class MessageIds(BaseModel):
 
 
 @router.get("/report")
-def get_report(reader: SignedIn, session: Db, dag_id: str | None = None, format: Format = "json") -> Response:  # noqa: A002
-    return _answer(reports.stored_report(session, reader, dag_id), format)
+def get_report(
+    reader: SignedIn, session: Db, dag_id: str | None = None, form: Format = "json", everything: All = False
+) -> Response:
+    return _answer(reports.stored_report(session, reader, dag_id), form, everything)
 
 
 @router.get("/digest")
-def get_digest(reader: SignedIn, session: Db, format: Format = "json") -> Response:  # noqa: A002
-    return _answer(reports.digest(session, reader), format)
+def get_digest(reader: SignedIn, session: Db, form: Format = "json", everything: All = False) -> Response:
+    return _answer(reports.digest(session, reader), form, everything)
 
 
 @router.post("/read", status_code=204)
@@ -109,7 +115,8 @@ def dismiss_messages(reader: SignedIn, session: Db, body: MessageIds) -> None:
     session.commit()
 
 
-def _answer(report: Report, form: Format) -> Response:
+def _answer(report: Report, form: Format, everything: bool) -> Response:
     if form == "text":
-        return PlainTextResponse(as_text(report) + "\n", headers={"X-Content-Type-Options": "nosniff"})
+        text = as_text(report, Length.EVERYTHING if everything else Length.ONE_SCREEN)
+        return PlainTextResponse(text + "\n", headers={"X-Content-Type-Options": "nosniff"})
     return JSONResponse(as_document(report))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.findings.reports import Reader, RefusedError, known_findings
 from weave_airflow.findings.store import findings, snoozes
+from weave_airflow.findings.store.history import Event, Happening, record
 from weave_airflow.model.finding import Answer, Finding, Snooze
 
 
@@ -23,10 +25,14 @@ def set_snooze(
         if finding.answer is Answer.UNCHECKED:
             raise RefusedError("Only a problem can be snoozed: what Weave hasn't checked alerts nobody.")
     chosen += _same_files(session, chosen, editable)
+    now = datetime.now(UTC)
     if snooze is None:
+        snoozed = snoozes.active(session, now)
         snoozes.lift(session, chosen)
+        record(session, [f for f in chosen if f.snooze_key in snoozed], Event(Happening.WOKEN, now, reader.name))
     else:
         snoozes.put(session, chosen, snooze)
+        record(session, chosen, Event(Happening.SNOOZED, now, snooze.by, snooze.reason))
 
 
 def _same_files(session: Session, chosen: list[Finding], editable: Collection[str]) -> list[Finding]:

@@ -42,7 +42,12 @@ def table_page(graph: VisibleGraph, search: str, offset: int, limit: int) -> Tab
     rows = graph.session.execute(select(node.c.id, node.c.label).where(graph.is_visible(), *matches)).all()
     ordered = sorted(
         rows,
-        key=lambda row: (min((f.tier for f in problems.get(row.id, ())), default=Tier.UNCHECKED), row.label, row.id),
+        key=lambda row: (
+            min((f.tier for f in problems.get(row.id, ())), default=Tier.UNCHECKED),
+            -len(problems.get(row.id, ())),
+            row.label,
+            row.id,
+        ),
     )
     return TablePage(len(rows), _documents(graph, [row.id for row in ordered[offset : offset + limit]], problems, 1))
 

@@ -20,7 +20,7 @@ from weave_airflow.db.tables import measurement
 from weave_airflow.measure import store
 from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.keys import MEASUREMENT_XCOM_KEY, MEMORY_XCOM_KEY
-from weave_airflow.model.measurement import RESTRICTED, Measurement, TableState
+from weave_airflow.model.measurement import RESTRICTED, Counts, Measurement, TableState
 from weave_airflow.model.tables import TaskTables, is_named
 from weave_airflow.settings import settings
 
@@ -96,8 +96,10 @@ def read_measurements(
     return {run: {task_id: _merged(each) for task_id, each in tasks.items()} for run, tasks in found.items()}
 
 
-def read_rows(session: Session, tasks: Collection[tuple[str, str]], most: int) -> dict[str, list[tuple[datetime, int]]]:
-    """By a table's id, the rows that it had after each of these tasks' last runs."""
+def read_counts(
+    session: Session, tasks: Collection[tuple[str, str]], most: int
+) -> dict[str, list[tuple[datetime, Counts]]]:
+    """By a table's id, what it held after each of these tasks' last runs."""
     row = measurement.c
     place = func.row_number().over(partition_by=(row.dag_id, row.task_id), order_by=row.taken_at.desc())
     of_tasks = (row.dag_id.in_({dag_id for dag_id, _ in tasks}), tuple_(row.dag_id, row.task_id).in_(tasks))
@@ -106,8 +108,13 @@ def read_rows(session: Session, tasks: Collection[tuple[str, str]], most: int) -
     for counts in session.scalars(select(ranked.c.counts).where(ranked.c.place <= most)):
         for table in _withholding(store.read(counts, None), restricted).tables:
             if table.counts and not table.counts.only_size:
-                found[table.id].append((table.taken_at, table.counts.rows))
+                found[table.id].append((table.taken_at, table.counts))
     return found
+
+
+def read_rows(session: Session, tasks: Collection[tuple[str, str]], most: int) -> dict[str, list[tuple[datetime, int]]]:
+    counted = read_counts(session, tasks, most)
+    return defaultdict(list, {id_: [(at, counts.rows) for at, counts in its] for id_, its in counted.items()})
 
 
 def _withholding(measured: Measurement, restricted: Sequence[str]) -> Measurement:
@@ -142,6 +149,7 @@ def _merged(instances: Sequence[Measurement]) -> Measurement:
         incomplete_reason=incomplete,
         wrote_nothing=all(each.wrote_nothing for each in instances),
         dbt=reduce(DbtResults.followed_by, results) if results else None,
+        unreached=next((each.unreached for each in instances if each.unreached), None),
     )
 
 

@@ -63,6 +63,11 @@ class Finding:
     first_seen: datetime | None = None
     last_seen: datetime | None = None
     snooze: Snooze | None = None
+    # When the run or the write that it is about ended; and when the first did, of the runs in a row that had the fault.
+    happened_at: datetime | None = None
+    began_at: datetime | None = None
+    # For a symptom, its cause's id. It is worked out for each reader.
+    caused_by: str | None = None
 
     @property
     def evidence(self) -> dict[str, Any]:
@@ -82,6 +87,16 @@ class Finding:
     def incident(self) -> str:
         """Lasts across runs, where the id does not. Alerts are stored under it, so the recipe is part of the format."""
         return stable_id(self.rule, self.dag_id, self.task_id, self.about.column)
+
+    @property
+    def fault(self) -> tuple[str, str | None]:
+        """The same in each run that shows it. An incident takes in all of a task's tables, and this only one."""
+        return self.incident, self.about.table_id or self.about.input_id
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """Those that it points at."""
+        return self.about.failed_tasks or ((self.task_id,) if self.task_id else ())
 
     @property
     def snooze_key(self) -> str:

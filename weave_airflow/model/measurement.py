@@ -95,5 +95,6 @@ class Measurement:
     incomplete_reason: IncompleteReason = None
     # It was watched from start to end, and changed no table.
     wrote_nothing: bool = False
-    # The only part that a task leaves if it fails.
+    # These are the only parts that a task leaves if it fails. The second is the id of a connection that did not open.
     dbt: DbtResults | None = None
+    unreached: str | None = None

@@ -12,7 +12,7 @@ from weave_airflow.model.across.history import Across
 from weave_airflow.model.analysis import TaskAnalysis
 from weave_airflow.model.dbt import DbtResults
 from weave_airflow.model.definition import Group, ImportFailure, TaskDefinition
-from weave_airflow.model.finding import FILE_PREFIX
+from weave_airflow.model.finding import FILE_PREFIX, Finding
 from weave_airflow.model.load import Instance
 from weave_airflow.model.measurement import Measurement
 from weave_airflow.model.schedule import Namespace, Schedules
@@ -46,7 +46,7 @@ class Run:
     # Mapped instances are added up, less the time that Weave took to measure. A task that did not run is absent.
     task_seconds: Mapping[str, float] = field(default_factory=dict)
     failed_tasks: tuple[str, ...] = ()
-    # Of the tasks that succeeded, and of those that failed after running dbt.
+    # Of the tasks that succeeded, and of those that failed after running dbt or for want of a connection.
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
     # By task. Only for a recent run in which something failed or a load ran.
     instances: Mapping[str, tuple[Instance, ...]] = field(default_factory=dict)
@@ -118,6 +118,10 @@ class Dag:
     across: Across = field(default_factory=Across)
     # False where it runs once, or only when it is triggered.
     recurs: bool = True
+    # The findings that someone has called the new normal, oldest first.
+    accepted: tuple[Finding, ...] = ()
+    # Each task's writes that had a high-confidence finding which nobody accepted, by when they were measured.
+    faulty_writes: frozenset[tuple[str, datetime]] = frozenset()
 
     @property
     def is_file(self) -> bool:

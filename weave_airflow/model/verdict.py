@@ -25,6 +25,8 @@ class About:
     table: str | None = None
     table_id: str | None = None
     column: str | None = None
+    # Its rows, or the size of its values, against what was expected.
+    factor: float | None = None
     # Problems that share one are listed together.
     cause: str | None = None
     file: str | None = None

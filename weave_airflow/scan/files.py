@@ -13,6 +13,8 @@ import sqlglot
 from weave_airflow.airflow_io.files.importing import FoundDag, Imported, import_files
 from weave_airflow.airflow_io.files.loading import dag_files, unreadable_notices
 from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
+from weave_airflow.checks.causes.grouping import causes_first
+from weave_airflow.checks.causes.links import Links
 from weave_airflow.checks.rule import Needs
 from weave_airflow.checks.tables import TABLES_IN_A_CHANGE
 from weave_airflow.engines.connections import Warehouses
@@ -124,6 +126,7 @@ def check_path(
         notices=[f"Weave saw only {path}. A DAG elsewhere may write or create the same tables.", *notices],
     )
     findings = tuple(located(finding, objects, source.earlier.former_writers) for finding in report.findings)
+    findings = causes_first(findings, Links())
     writers = {table.id: (its[0][0], its[0][1].task_id) for table, its in written.items() if its}
     patched = frozenset(
         table.id

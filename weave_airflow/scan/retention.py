@@ -8,7 +8,17 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.db.tables import alert, finding, incident, measurement, message, read_mark, run_end
+from weave_airflow.db.tables import (
+    acceptance,
+    action,
+    alert,
+    finding,
+    incident,
+    measurement,
+    message,
+    read_mark,
+    run_end,
+)
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS
 
 
@@ -20,7 +30,11 @@ def purge(session: Session, now: datetime, retention_days: int) -> None:
     is_stored = select(finding.c.id).where(finding.c.id == read_mark.c.finding_id).exists()
     session.execute(delete(read_mark).where(read_mark.c.read_at < cutoff, ~is_stored))
     session.execute(delete(message).where(message.c.created_at < cutoff))
-    session.execute(delete(measurement).where(measurement.c.taken_at < now - timedelta(days=LONG_DAYS + 1)))
+    long_ago = now - timedelta(days=LONG_DAYS + 1)
+    session.execute(delete(measurement).where(measurement.c.taken_at < long_ago))
+    # By then no baseline holds a run from before it.
+    session.execute(delete(acceptance).where(acceptance.c.accepted_at < long_ago))
+    session.execute(delete(action).where(action.c.done_at < min(cutoff, long_ago)))
     # An older run is never evaluated, so nothing need remember that it was.
     session.execute(delete(run_end).where(run_end.c.ended_at < now - timedelta(days=RECENT_DAYS + 1)))
 

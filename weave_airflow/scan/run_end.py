@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from itertools import groupby
@@ -42,6 +42,15 @@ def catch_up(session: Session) -> None:
         _evaluate(session, _not_evaluated(session, [end for ends in page for end in ends]))
 
 
+def judge_history(session: Session, dag_ids: Sequence[str], now: datetime) -> Collection[tuple[str, str]]:
+    """Stores the verdicts that need only runs, and gives the runs that a person stopped. The caller commits."""
+    families = [family for family in FAMILIES.values() if family.needs is Needs.RUNS]
+    with scanning(DatabaseSource(session, dag_ids, now), families) as scanner:
+        findings.publish(session, scanner.judge())
+    outbox.queue(session, now, dag_ids)
+    return scanner.stopped_runs
+
+
 def _not_evaluated(session: Session, ends: Sequence[RunEnd]) -> list[RunEnd]:
     done = messages.evaluated(session, [end.id for end in ends])
     return [end for end in ends if end.id not in done]
@@ -52,15 +61,11 @@ def _evaluate(session: Session, ends: Sequence[RunEnd]) -> None:
         return
     # The scheduler's clock may be ahead of this one.
     now = max(datetime.now(UTC), *(end.ended_at for end in ends))
-    dag_ids = sorted({end.dag_id for end in ends})
-    families = [family for family in FAMILIES.values() if family.needs is Needs.RUNS]
-    with scanning(DatabaseSource(session, dag_ids, now), families) as scanner:
-        findings.publish(session, scanner.judge())
-    outbox.queue(session, now, dag_ids)
+    stopped = judge_history(session, sorted({end.dag_id for end in ends}), now)
     # Asked again now that publishing has taken the writer's turn: another server may have had these runs too.
     ends = _not_evaluated(session, ends)
     messages.record_evaluated(session, {end.id: end.ended_at for end in ends})
-    _tell(session, [end for end in ends if (end.dag_id, end.run_id) not in scanner.stopped_runs], now)
+    _tell(session, [end for end in ends if (end.dag_id, end.run_id) not in stopped], now)
     session.commit()
 
 

@@ -17,7 +17,7 @@ from weave_airflow.airflow_io.metadata.unfinished import read_unfinished
 from weave_airflow.checks.data import DATA
 from weave_airflow.checks.rule import Needs
 from weave_airflow.engines.registry import table_of_asset
-from weave_airflow.findings.store import findings
+from weave_airflow.findings.store import acceptances, findings
 from weave_airflow.graph import store as graph_store
 from weave_airflow.lineage.across import faults_among
 from weave_airflow.measure.history import read_measurements, read_observed, take_in
@@ -83,6 +83,8 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
     observed = read_observed(session, dag_ids)
     events = read_schedules(session, dag_ids, now) if Needs.SCHEDULES in needs else {}
     across = _across(session, dag_ids, now) if Needs.GRAPH in needs else {}
+    accepted = acceptances.of_dags(session, dag_ids) if Needs.RUNS in needs or Needs.GRAPH in needs else {}
+    faulty = findings.faulty_writes(session, dag_ids, DATA.name) if measured else {}
     dags = []
     for dag in read_definitions(session, dag_ids):
         runs = tuple(
@@ -91,7 +93,9 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
         tasks = tuple(_with_history(task, runs, observed.get((dag.dag_id, task.task_id))) for task in dag.tasks)
         schedules = events.get(dag.dag_id, dag.schedules)
         dag = replace(dag, tasks=tasks, runs=runs, schedules=schedules, across=across.get(dag.dag_id, dag.across))
-        dags.append(replace(dag, unfinished=unfinished.get(dag.dag_id, ())))
+        its = tuple(each.finding for each in accepted.get(dag.dag_id, ()))
+        bad = frozenset(faulty.get(dag.dag_id, ())).difference((each.task_id, each.happened_at) for each in its)
+        dags.append(replace(dag, unfinished=unfinished.get(dag.dag_id, ()), accepted=its, faulty_writes=bad))
     return tuple(dags)
 
 

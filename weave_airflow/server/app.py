@@ -16,6 +16,7 @@ from weave_airflow.findings.reports import NotFoundError, RefusedError
 from weave_airflow.graph import routes as graph_routes
 from weave_airflow.scan import routes as internal_routes
 from weave_airflow.sync import routes as sync_routes
+from weave_airflow.triage import routes as triage_routes
 
 PAGE_HEADER = "X-Weave-Page"
 MOST_BYTES = 256 * 1024
@@ -32,6 +33,7 @@ _places = {most: asyncio.Semaphore(4 + most) for most in (MOST_WAITING, MOST_OWN
 # The generated documentation routes would answer anyone.
 app = FastAPI(title="Weave", openapi_url=None)
 app.include_router(user_routes.router)
+app.include_router(triage_routes.router)
 app.include_router(metrics.router)
 app.include_router(graph_routes.router)
 app.include_router(page_routes.router, prefix="/page")

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from airflow.configuration import conf
 from airflow.models.dag import DagModel, DagTag
 from airflow.models.dagrun import DagRun
 from airflow.models.errors import ParseImportError
@@ -54,6 +55,13 @@ def tags_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:
     for dag_id, name in session.execute(select(DagTag.dag_id, DagTag.name).where(DagTag.dag_id.in_(dag_ids))):
         tags[dag_id].append(name)
     return {dag_id: sorted(tags[dag_id]) for dag_id in dag_ids}
+
+
+def owners_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:
+    """Airflow's default owner is nobody."""
+    nobody = {"", conf.get("operators", "default_owner")}
+    rows = session.execute(select(DagModel.dag_id, DagModel.owners).where(DagModel.dag_id.in_(dag_ids)))
+    return {dag_id: sorted({name.strip() for name in (owners or "").split(",")} - nobody) for dag_id, owners in rows}
 
 
 def descriptions_of(session: Session, dag_ids: Collection[str]) -> dict[str, str | None]:

@@ -5,8 +5,9 @@ from weave_airflow.checks.baseline import MIN_BASELINE, Point
 from weave_airflow.checks.data.history import each_table, writes_data
 from weave_airflow.checks.data.series import LASTING, Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.batch import MANY_ROWS, Batch
+from weave_airflow.model.finding import Finding
 from weave_airflow.model.verdict import Problem
 from weave_airflow.model.wording import quoted
 
@@ -65,6 +66,10 @@ def judge(judged: Judged) -> Iterator[Problem]:
         )
 
 
+def _is_the_same_change(found: Finding, accepted: Finding) -> bool:
+    return all(set(found.details[side]) <= set(accepted.details[side]) for side in ("vanished", "appeared"))
+
+
 RULE = TaskRule(
     id="data.categories",
     title="A common value vanished or appeared",
@@ -75,5 +80,6 @@ RULE = TaskRule(
     "in a row have kept is the new usual.",
     advice="Look for a renamed code, or a source, region or file that delivered nothing.",
     applies=writes_data,
+    accepting=Accepting(covers=_is_the_same_change),
     judge=each_table(lambda table: each_batch(table, judge)),
 )

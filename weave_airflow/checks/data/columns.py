@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import moment
 
@@ -31,6 +31,7 @@ RULE = TaskRule(
     leaves_out="New columns, and their order. A renamed column is one that has gone.",
     advice="If the change was meant, check the tasks downstream that the finding lists.",
     applies=writes_data,
+    accepting=Accepting(),
     compares_with_last_run=True,
     judge=each_table(judge),
 )

@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from weave_airflow.checks.baseline import MIN_BASELINE, Point
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
+from weave_airflow.checks.data.rebase import no_larger_share
 from weave_airflow.checks.data.series import ALARM_BUDGET, Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.batch import WHOLE_ROW
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import quoted
@@ -81,5 +82,6 @@ RULE = TaskRule(
     advice="Look for a join that fans out, or a file that was loaded twice. The finding stays until the rows are "
     "mended.",
     applies=writes_data,
+    accepting=Accepting(covers=no_larger_share("duplicates", "key")),
     judge=each_table(judge),
 )

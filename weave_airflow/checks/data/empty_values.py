@@ -2,10 +2,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 
 from weave_airflow.checks.baseline import MIN_BASELINE, PREDICTION_P, Baseline, Point, chart, expect, is_material
+from weave_airflow.checks.data import rebase
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
 from weave_airflow.checks.data.series import Judged, each_batch, figure, has_batch, surest
 from weave_airflow.checks.data.surprise import of_share
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.finding import Finding
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import count, moment, quoted
@@ -44,9 +45,8 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
         ordinary = "a column that fills up is seldom at fault" if lost < 0 else ordinary
         usually = f"against about {found.usual:.0%} in earlier ones"
         text = f'"{name}" was {what} in {found.value:.0%} of {judged.rows}, {usually}.'
-        yield judged.problem(
-            text, {"share": round(found.value, 4), "mean": round(found.usual, 4)} | found.drawn, ordinary, name
-        )
+        details = {"share": round(found.value, 4), "mean": round(found.usual, 4)} | ({} if empty else {"zeros": True})
+        yield judged.problem(text, details | found.drawn, ordinary, name)
 
 
 def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
@@ -123,6 +123,7 @@ RULE = TaskRule(
     leaves_out="A baseline needs four earlier batches that had rows. Zeros are not counted in ids.",
     advice="Look for a renamed source field, or a join that stopped matching.",
     applies=writes_data,
+    accepting=Accepting(rebase.empty_values, rebase.is_the_same_write),
     ended_by=_lost_column,
     judge=each_table(judge),
 )

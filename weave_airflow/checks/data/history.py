@@ -21,6 +21,7 @@ class Version:
     run: Run
     state: TableState
     counts: Counts
+    is_faulty: bool = False
 
     @property
     def amount(self) -> int:
@@ -51,11 +52,12 @@ class TableHistory:
         state, run = self.latest.state, self.latest.run
         if "batch" not in details and state.batches and (state.batches.is_cumulative or state.batches.column):
             text += " The whole table was judged, since Weave could not tell enough of its runs' rows apart."
-        details = {"batch": "whole", **details}
+        batch_at = state.batches.series[0].at if state.batches and state.batches.series else run.due_at
+        details = {"batch": "whole", "batch_at": batch_at.isoformat(), **details}
         return Problem(
             text,
             (run.key, state.id, column or ""),
-            About(run.run_id, table=state.label, table_id=state.id, column=column),
+            About(run.run_id, table=state.label, table_id=state.id, column=column, factor=details.pop("factor", None)),
             details,
         ).doubted(ordinary)
 
@@ -121,7 +123,7 @@ def _histories(task: Task, dag: Dag, context: Context) -> Iterator[TableHistory 
                 yield Unchecked(f'"{state.label}" {state.incomplete_reason}')
                 continue
             long = tuple(
-                Version(earlier, old, old.counts)
+                Version(earlier, old, old.counts, (task.task_id, old.taken_at) in dag.faulty_writes)
                 for earlier in before
                 for old in earlier.measurements[task.task_id].tables
                 if old.id == state.id and old.counts and old.counts.only_size == state.counts.only_size

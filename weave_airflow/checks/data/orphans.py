@@ -2,9 +2,10 @@ from collections.abc import Iterator
 
 from weave_airflow.checks.baseline import MIN_BASELINE, Point
 from weave_airflow.checks.data.history import each_table, writes_data
+from weave_airflow.checks.data.rebase import no_larger_share
 from weave_airflow.checks.data.series import Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.verdict import Problem
 
 
@@ -36,5 +37,6 @@ RULE = TaskRule(
     "of the DAG writes, or that is a view or in another database.",
     advice="Look for a dimension that was loaded late or short, or a key whose form has changed.",
     applies=writes_data,
+    accepting=Accepting(covers=no_larger_share("orphans", "references")),
     judge=each_table(lambda table: each_batch(table, judge)),
 )

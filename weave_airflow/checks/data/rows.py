@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import median
 
 from weave_airflow.checks.baseline import (
@@ -12,10 +12,11 @@ from weave_airflow.checks.baseline import (
     expect,
     is_material,
 )
+from weave_airflow.checks.data import rebase
 from weave_airflow.checks.data.history import TableHistory, Version, each_table, writes_data
-from weave_airflow.checks.data.series import each_batch, growth_of, has_batch
-from weave_airflow.checks.data.volume import judge_rows
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.data.series import LASTING, each_batch, growth_of, has_batch
+from weave_airflow.checks.data.volume import judge_rows, times
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.verdict import Confidence, Problem, Unchecked
 from weave_airflow.model.wording import count, moment
 
@@ -39,6 +40,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
         ended = moment(table.latest.run.ended_at)
         held = f'"{table.label}" shrank to {count(rows, "row")} in the run that ended on {ended}'
         details = {"rows": rows, "mean": earlier[0], "deviation": 0, "runs": len(earlier), "batch": "whole"}
+        details["factor"] = times(rows, earlier[0])
         drawn = chart(Point(table.latest.run.due_at, rows), _points(table.recent), 1)
         yield table.problem(f"{held}, from at least {earlier[0]:,}. It had only grown.", details | drawn)
 
@@ -49,23 +51,23 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
         return
     rows, last = table.latest.amount, table.recent[0].amount
     unit = "byte" if table.latest.counts.only_size else "row"
-    latest, recent, long = Point(table.latest.run.due_at, rows), _points(table.recent), _points(table.long)
+    latest, bad = Point(table.latest.run.due_at, rows), _bad_runs(table)
+    recent, long = (_points([v for v in its if v.run.run_id not in bad]) for its in (table.recent, table.long))
     usual = Baseline.of([point.value for point in recent])
     steps = _steps(recent)
     growth = [step.value for step in steps]
 
-    def problem(rest: str, ordinary: str | None = None) -> Problem:
+    def problem(rest: str, factor: float, ordinary: str | None = None) -> Problem:
         held = f"held {count(rows, unit)} after the run that ended on {moment(table.latest.run.ended_at)}"
         figures = {f"{unit}s": rows, "mean": round(usual.mean, 1), "deviation": round(usual.deviation, 1)}
-        return table.problem(
-            f'"{table.label}" {held}{rest}.', figures | {"runs": usual.size} | chart(latest, recent, 1), ordinary
-        )
+        figures |= {"runs": usual.size, "factor": factor}
+        return table.problem(f'"{table.label}" {held}{rest}.', figures | chart(latest, recent, 1), ordinary)
 
     if min(growth) >= 0 and median(growth) > 0 and latest.at <= recent[0].at:
         yield Unchecked(f'"{table.label}" grows with each run, and the last run repeated an earlier one')
         return
     if rows == last and min(growth) > 0 and median(growth) >= 10:
-        yield problem(f". It stopped growing: earlier runs each added about {median(growth):,.0f}")
+        yield problem(f". It stopped growing: earlier runs each added about {median(growth):,.0f}", 0.0)
         return
     # A large table's total would hide any change in what one run adds.
     added = each_batch(table, judge_rows) if growth_of(table) else ()
@@ -78,15 +80,26 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
         stalled = rows <= last and step.value >= 10
         is_far = stalled or is_material(abs(rows - expected.value), expected.value, 1)
         against = f"a change of {rows - last:+,} where runs usually add about {step.value:,.0f}"
+        factor = times(rows - last, step.value) if rows >= last else times(rows, last)
     else:
         expected = expect(latest, recent, long, _RESOLUTION)
         is_far = is_material(abs(rows - expected.value), expected.value, 1)
         against = f"against about {expected.value:,.0f} in {usual.size} earlier runs"
+        factor = times(rows, expected.value)
     ordinary = expected.ordinary
     if rows == 0 and min(point.value for point in recent) >= 10:
         ordinary, is_far = None, True
     if usual.is_unlike(rows, 1) or (is_far and not ordinary):
-        yield problem(f", {against}{f' {expected.when}' if expected.when else ''}", ordinary)
+        yield problem(f", {against}{f' {expected.when}' if expected.when else ''}", factor, ordinary)
+
+
+def _bad_runs(table: TableHistory) -> set[str]:
+    """The earlier runs that had a finding, but for a change that has lasted. A growing table needs all its totals."""
+    if not any(each.is_faulty for each in table.long) or all(step.value >= 0 for step in _steps(_points(table.recent))):
+        return set()
+    streaks = (list(its) for is_faulty, its in groupby(table.long, lambda each: each.is_faulty) if is_faulty)
+    bad = {version.run.run_id for streak in streaks if len(streak) < LASTING for version in streak}
+    return bad if sum(version.run.run_id not in bad for version in table.recent) >= MIN_BASELINE else set()
 
 
 def _points(versions: Sequence[Version]) -> list[Point]:
@@ -107,9 +120,11 @@ RULE = TaskRule(
     "and, with high confidence only, a table that came out empty, a change that one spike hides, a run that added far "
     "from the usual rows, and a weekday with a weekend's volume. A file whose rows are not read is judged by its "
     "bytes.",
-    leaves_out="A baseline needs four earlier batches. A level that three batches in a row have kept is the new usual. "
+    leaves_out="A baseline needs four earlier batches. A batch that had a finding is no part of it, but a level that "
+    "three batches in a row have kept is the new usual. "
     "The rows are counted whoever wrote them. A table whose name changes with the date never has a baseline.",
     advice="Look at the task's input for that run, and at the tasks downstream that have read the table since.",
     applies=writes_data,
+    accepting=Accepting(rebase.rows, rebase.is_the_same_write),
     judge=each_table(judge, by_size=True),
 )

@@ -57,6 +57,7 @@ class Judged:
         is_cut = batches is not None and batches.cut is not Cut.WHOLE
         said = {
             "batch": self.batch.key if is_cut else "whole",
+            "batch_at": self.batch.at.isoformat(),
             "batch_rows": self.batch.rows,
             "runs": len(self.earlier),
         }
@@ -133,6 +134,8 @@ def growth_of(table: TableHistory) -> list[Batch] | None:
             for v in (table.latest, *table.recent)
             if not v.counts.only_rows
         ]
+    faulty = {version.counts.rows for version in table.long if version.is_faulty}
+    wholes[1:] = [replace(each, faults=each.faults or ("",)) if each.rows in faulty else each for each in wholes[1:]]
     steps = [_less(newer, older) for newer, older in pairwise(wholes)]
     # Where a difference is more than the new rows could make, old rows are changed too, and it says nothing.
     changed = {

@@ -4,10 +4,11 @@ from itertools import pairwise
 from statistics import median
 
 from weave_airflow.checks.baseline import PREDICTION_P
+from weave_airflow.checks.data import rebase
 from weave_airflow.checks.data.history import TableHistory, each_table, writes_data
 from weave_airflow.checks.data.levels import as_a_factor, judge_levels
 from weave_airflow.checks.data.series import each_batch, has_batch, surest
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.binning import FEWEST_VALUES
 from weave_airflow.model.measurement import MOST_SPREAD_SECONDS, NO_SKETCHES, TOO_SLOW, Spread
 from weave_airflow.model.shift import deciles, shift
@@ -126,6 +127,7 @@ RULE = TaskRule(
     "held over 5,000,000 rows, took over 10 seconds to compare, or no longer keeps its earlier version.",
     advice="Look for a change of unit, currency or filter in the task's input.",
     applies=writes_data,
+    accepting=Accepting(rebase.levels, rebase.is_the_same_write),
     compares_with_last_run=True,
     judge=each_table(judge),
 )

@@ -6,7 +6,7 @@ from weave_airflow.checks.baseline import MIN_BASELINE, Point
 from weave_airflow.checks.data.history import each_table, writes_data
 from weave_airflow.checks.data.series import Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
-from weave_airflow.checks.rule import TaskRule
+from weave_airflow.checks.rule import Accepting, TaskRule
 from weave_airflow.model.batch import Cut
 from weave_airflow.model.snapshot import Context, Dag, Task
 from weave_airflow.model.verdict import About, Problem, Verdict
@@ -116,5 +116,6 @@ RULE = TaskRule(
     "or of rows with no measure.",
     advice="Look at the task's input: an export that has stopped, or an old file that was picked up again.",
     applies=writes_data,
+    accepting=Accepting(),
     judge=judge,
 )

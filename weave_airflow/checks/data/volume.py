@@ -80,12 +80,17 @@ def judge_rows(judged: Judged) -> Iterator[Problem]:
     margin = max(reach(deviation, freedom, 0.02), LEAST_CHANGE)
     points = [Point(each.at, each.rows) for each in (batch, *judged.every_earlier)]
     details = {"rows": batch.rows, "mean": round(usual, 1), "deviation": round(usual * deviation, 1)}
+    details["factor"] = times(batch.rows, usual)
     is_ = "is" if batch.rows == 1 else "are"
     yield judged.problem(
         f"There {is_} {count(batch.rows, 'row')} {judged.which}, against about {usual:,.0f} expected.",
         details | drawing(points, usual * math.exp(-margin), usual * math.exp(margin)),
         ordinary,
     )
+
+
+def times(rows: float, expected: float) -> float:
+    return float(f"{max(rows, 0) / max(expected, 1):.4g}")
 
 
 def _is_like(other: Batch, batch: Batch) -> bool:

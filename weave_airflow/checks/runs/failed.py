@@ -2,6 +2,7 @@ from itertools import takewhile
 
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
+from weave_airflow.checks.runs.unreached import with_connection
 from weave_airflow.model.snapshot import RECENT_RUNS, Context, Dag, Ending
 from weave_airflow.model.verdict import About, Clean, Problem, Verdict
 from weave_airflow.model.wording import moment, quoted
@@ -30,7 +31,8 @@ def judge(dag: Dag, context: Context) -> Verdict:
             else f" That makes {len(streak)} in a row, since {moment(first.ended_at)}."
         )
     details = {"streak": len(streak), "since": first.ended_at.isoformat()}
-    return Problem(text, (latest.key,), About(latest.run_id, latest.failed_tasks), details)
+    problem = Problem(text, (latest.key,), About(latest.run_id, latest.failed_tasks), details)
+    return with_connection(problem, latest, latest.failed_tasks)
 
 
 RULE = DagRule(
@@ -41,7 +43,8 @@ RULE = DagRule(
     "backfill that went well clears no other run's failure.",
     leaves_out="A stopped run neither starts, lengthens nor ends a streak. The streak is counted within the recent "
     "runs only.",
-    advice="Open the run and read the failed task's log. The finding clears when a later run succeeds.",
+    advice="Mend what the failed task's log shows, and clear the task. The finding clears when a later run succeeds.",
     lists_downstream=True,
+    is_failure=True,
     judge=judge,
 )

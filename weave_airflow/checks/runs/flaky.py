@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
 from weave_airflow.checks.baseline import MIN_BASELINE
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
 from weave_airflow.checks.runs.each_task import each_task, has_run, succeeded
 from weave_airflow.model.snapshot import Dag, Run
 from weave_airflow.model.verdict import Problem
@@ -46,5 +46,6 @@ RULE = DagRule(
     "a run in which tasks were cleared by hand.",
     advice="Read the logs of its first tries. What fails them will fail the last one too some day.",
     applies=has_run,
+    accepting=Accepting(covers=lambda found, old: found.details["retried"] <= old.details["retried"]),
     judge=each_task(judge),
 )

@@ -1,5 +1,6 @@
 from weave_airflow.checks.rule import DagRule
 from weave_airflow.checks.runs.no_runs import no_runs
+from weave_airflow.checks.runs.unreached import with_connection
 from weave_airflow.model.snapshot import Context, Dag, Ending
 from weave_airflow.model.verdict import About, Clean, Problem, Several, Verdict
 from weave_airflow.model.wording import moment
@@ -13,9 +14,8 @@ def judge(dag: Dag, context: Context) -> Verdict:
     if latest.ending is Ending.FAILED or not latest.failed_tasks:
         return Clean()
     text = f"It failed in the run that ended on {moment(latest.ended_at)}, yet Airflow shows that run as a success."
-    return Several(
-        tuple(Problem(text, (latest.key,), About(latest.run_id), task_id=task) for task in latest.failed_tasks)
-    )
+    problems = {task: Problem(text, (latest.key,), About(latest.run_id), task_id=task) for task in latest.failed_tasks}
+    return Several(tuple(with_connection(problem, latest, [task]) for task, problem in problems.items()))
 
 
 RULE = DagRule(
@@ -27,6 +27,7 @@ RULE = DagRule(
     leaves_out="A task that passed on a retry has not failed.",
     advice="Read the task's log. To have such a run fail, make the clean-up task a teardown.",
     lists_downstream=True,
+    is_failure=True,
     hidden_by=lambda other, task_id, column: other.rule == "runs.failed",
     judge=judge,
 )

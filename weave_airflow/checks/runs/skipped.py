@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from weave_airflow.checks.baseline import MIN_BASELINE
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
 from weave_airflow.checks.runs.each_task import each_task, has_run
 from weave_airflow.model.snapshot import Dag, Ending, Run
 from weave_airflow.model.verdict import Problem
@@ -44,5 +44,6 @@ RULE = DagRule(
     "which any instance ran. The finding ends once the skips fill the recent runs.",
     advice="Read the log of the task, or of the branch or short circuit before it. Often an input has stopped coming.",
     applies=has_run,
+    accepting=Accepting(),
     judge=each_task(judge),
 )

@@ -3,7 +3,8 @@ from datetime import timedelta
 from statistics import fmean
 
 from weave_airflow.checks.baseline import MIN_BASELINE, Baseline, Point, chart, expect, is_material
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
+from weave_airflow.checks.runs import rebase
 from weave_airflow.checks.runs.no_runs import no_runs
 from weave_airflow.model.snapshot import LONG_DAYS, RECENT_DAYS, Context, Dag, Ending, Run
 from weave_airflow.model.verdict import About, Clean, Problem, Unchecked, Verdict
@@ -86,5 +87,6 @@ RULE = DagRule(
     "hand are in no baseline. A faster run is not reported. Time in the queue is not counted, nor are a task's "
     "earlier tries and Weave's own measuring. Tasks that run side by side add up to more than the clock showed.",
     advice="Compare the named task's log with an earlier run's: look for more input, a lock or a slow service.",
+    accepting=Accepting(rebase.every_task),
     judge=judge,
 )

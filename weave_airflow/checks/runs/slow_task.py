@@ -2,7 +2,8 @@ from collections.abc import Sequence
 from statistics import median
 
 from weave_airflow.checks.baseline import MIN_BASELINE, chart, expect, is_material
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
+from weave_airflow.checks.runs import rebase
 from weave_airflow.checks.runs.each_task import (
     MIN_SECONDS,
     MIN_SHARE,
@@ -52,5 +53,6 @@ RULE = DagRule(
     "added up. Backfills, earlier tries, time in the queue and Weave's own measuring are not counted.",
     advice="Compare its log with an earlier run's: look for more input, a lock or a slow service.",
     applies=has_run,
+    accepting=Accepting(rebase.one_task),
     judge=each_task(judge),
 )

@@ -2,7 +2,8 @@ from collections.abc import Sequence
 from statistics import median
 
 from weave_airflow.checks.baseline import MIN_BASELINE, Point, chart, is_material, without_far_outliers
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
+from weave_airflow.checks.runs import rebase
 from weave_airflow.checks.runs.each_task import MIN_SECONDS, MIN_SHARE, each_task, has_run, succeeded, times
 from weave_airflow.model.snapshot import Dag, Run
 from weave_airflow.model.verdict import Problem
@@ -74,5 +75,6 @@ RULE = DagRule(
     "a season. The finding ends once the slower times fill the recent runs.",
     advice="Look for a table that has outgrown its query, a missing index, or a change made at that time.",
     applies=has_run,
+    accepting=Accepting(rebase.one_task, lambda found, old: found.details["seconds"] <= old.details["seconds"]),
     judge=each_task(judge),
 )

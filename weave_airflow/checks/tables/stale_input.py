@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from weave_airflow.checks.rule import DagRule
+from weave_airflow.checks.rule import Accepting, DagRule
 from weave_airflow.checks.tables.inputs import each_input, has_inputs, problem
 from weave_airflow.model.across.history import Attempt, Input
 from weave_airflow.model.snapshot import Dag
@@ -44,5 +44,6 @@ RULE = DagRule(
     "succeeded. A data finding counts until its load has run again.",
     advice="Mend the load, and then run this task again, with those after it.",
     applies=has_inputs,
+    accepting=Accepting(),
     judge=each_input(judge),
 )

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.checks.engine import not_judged
 from weave_airflow.checks.rule import Family
+from weave_airflow.findings.report.coverage import gaps_in
 from weave_airflow.findings.report.model import Report, Tally
 from weave_airflow.model.finding import FILE_PREFIX, WHOLE_DAG, Answer, Finding, Outcome
 from weave_airflow.model.wording import count, moment
@@ -30,6 +31,7 @@ def build_report(
     overdue_after: timedelta,
     notices: Sequence[str] = (),
     scheduler_stopped_at: datetime | None = None,
+    with_gaps: bool = True,
 ) -> Report:
     """`task_ids` has the DAGs that the reader may see. Outcomes of any other DAG are left out."""
     stored = {(outcome.dag_id, outcome.family): outcome for outcome in outcomes if outcome.dag_id in task_ids}
@@ -48,7 +50,7 @@ def build_report(
                 by_dag[dag_id].append(not_judged(family, dag_id, tasks, now, reason))
 
     findings = sorted((f for found in by_dag.values() for outcome in found for f in outcome.findings), key=_order)
-    findings = _one_for_each_file(findings)
+    findings = one_for_each_file(findings)
     dags = {dag_id: _tally([WHOLE_DAG], found) for dag_id, found in by_dag.items()}
     their_tasks = {dag_id: _tally(task_ids[dag_id], found) for dag_id, found in by_dag.items()}
     return Report(
@@ -61,6 +63,7 @@ def build_report(
         problems=sum(finding.answer is Answer.PROBLEM for finding in findings),
         findings=tuple(findings),
         notices=(*notices, *(text.format(topic=topic, dags=count(n, "DAG")) for (text, topic), n in reasons.items())),
+        gaps=gaps_in(task_ids, (outcome for found in by_dag.values() for outcome in found)) if with_gaps else (),
     )
 
 
@@ -79,7 +82,7 @@ def _incomplete(
     return None
 
 
-def _one_for_each_file(findings: list[Finding]) -> list[Finding]:
+def one_for_each_file(findings: list[Finding]) -> list[Finding]:
     """A broken file is stored once for each of its DAGs, so that each reader is told of those they may see."""
     held: dict[tuple[str | None, str], list[Finding]] = {}
     for each in findings:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import UTC, datetime
 from typing import Any
 
+from weave_airflow.findings.report.coverage import Gap
 from weave_airflow.findings.report.model import Report
 from weave_airflow.findings.report.sentences import headline, sentence, title
 from weave_airflow.model.finding import FILE_PREFIX, Finding
@@ -31,10 +32,12 @@ def as_document(report: Report) -> dict[str, Any]:
         }
         | ({} if report.base is None else {"new_problems": len(report.new_problems)}),
         "folded": report.folded,
+        "unchecked_by_reason": [gap_document(gap) for gap in report.gaps],
         "findings": [
             finding_document(finding)
             | ({} if report.read is None else {"read": finding.id in report.read})
             | ({} if report.base is None else {"new": finding.id not in report.at_base})
+            | ({"waived": report.waived[finding.id]} if finding.id in report.waived else {})
             for finding in report.findings
         ],
     }
@@ -51,11 +54,17 @@ def finding_document(finding: Finding) -> dict[str, Any]:
         "task_id": finding.task_id,
         "message": sentence(finding),
         "confidence": finding.confidence.value,
+        "caused_by": finding.caused_by,
         "evidence": finding.evidence,
         "first_seen": timestamp(finding.first_seen),
         "last_seen": timestamp(finding.last_seen),
         "snooze": snooze and {"by": snooze.by, "reason": snooze.reason, "until": timestamp(snooze.until)},
     }
+
+
+def gap_document(gap: Gap) -> dict[str, Any]:
+    obstacle = gap.obstacle
+    return {"kind": obstacle.name, "reason": obstacle.reason, "step": obstacle.step, "count": len(gap.subjects)}
 
 
 def timestamp(time: datetime | None) -> str | None:

@@ -11,8 +11,8 @@ from weave_airflow.findings.report.sentences import change_line, headline, no_ru
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import count, printable
 
-# GitHub takes 65,536 characters in a comment. There are three lists.
-_MOST_IN_A_LIST = 18_000
+# GitHub takes 65,536 characters in a comment. There are four long lists.
+_MOST_IN_A_LIST = 14_000
 _MOST_IN_A_LINE = 1000
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&!$]")
 # What a code host would make a mention, a link or a picture of, even when it is escaped.
@@ -22,6 +22,7 @@ _LIVE = re.compile(r"[@#]\S+|\S*(?:://|www\.)\S*|:\w+:|\bGH-\d+", re.IGNORECASE)
 def as_markdown(report: Report) -> str:
     new = report.new_problems
     old = [each for each in report.findings if each.answer is Answer.PROBLEM and each.id in report.at_base]
+    waived = [f"{_item(f)} Waived: {_plain(report.waived[f.id])}" for f in report.findings if f.id in report.waived]
     noun = "new problem" if report.base else "problem"
     subjects = {(each.dag_id, each.task_id, each.text) for each in report.findings if each.answer is Answer.UNCHECKED}
     reasons = Counter(reason for _, _, reason in subjects)
@@ -31,6 +32,7 @@ def as_markdown(report: Report) -> str:
         " ".join(map(_plain, filter(None, [change_line(report), headline(report), no_rule_line(report)]))),
         "\n".join(_listed([_item(each) for each in new])),
         _folded(f"{count(len(old), 'problem')} from before this change", [_item(each) for each in old]),
+        _folded(f"{count(len(waived), 'problem')} waived in the code", waived),
         _folded("What Weave hasn't checked", unchecked),
         _folded("Notices", [_plain(notice) for notice in report.notices[:5]]),
     ]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from weave_airflow.findings.report.coverage import Gap
 from weave_airflow.model.finding import Answer, Finding, Tier
 
 
@@ -47,13 +48,18 @@ class Report:
     read: frozenset[str] | None = None
     is_digest: bool = False
     by_dag: Mapping[str, Tally] = field(default_factory=dict)
-    # The revision that a change was judged against, and the ids of the findings that it had too.
+    # The revision or baseline file that a change was judged against, and the ids of the findings that it had too.
     base: str | None = None
     at_base: frozenset[str] = frozenset()
+    # By id, the reasons for which problems are waived where they stand.
+    waived: Mapping[str, str] = field(default_factory=dict)
+    gaps: tuple[Gap, ...] = ()
 
     @property
     def new_problems(self) -> list[Finding]:
-        return [f for f in self.findings if f.answer is Answer.PROBLEM and f.id not in self.at_base]
+        """Those that fail a check."""
+        let_pass = self.at_base.union(self.waived)
+        return [f for f in self.findings if f.answer is Answer.PROBLEM and f.id not in let_pass]
 
     def folding_low_confidence(self) -> Report:
         kept = tuple(f for f in self.findings if f.tier is not Tier.LOW)

@@ -52,8 +52,10 @@ def _result(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _state(finding: Finding, report: Report) -> dict[str, str]:
-    return {"baselineState": "unchanged" if finding.id in report.at_base else "new"} if report.base else {}
+def _state(finding: Finding, report: Report) -> dict[str, Any]:
+    state = {"baselineState": "unchanged" if finding.id in report.at_base else "new"} if report.base else {}
+    reason = report.waived.get(finding.id)
+    return state | ({"suppressions": [{"kind": "inSource", "justification": reason}]} if reason else {})
 
 
 def _message(text: str) -> dict[str, str]:

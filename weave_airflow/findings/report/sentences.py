@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from weave_airflow.checks.catalogue import FILE_RULES, RULES
+from weave_airflow.checks.causes.grouping import Cause
 from weave_airflow.findings.report.model import Report
 from weave_airflow.model.finding import FILE_PREFIX, Answer, Finding
 from weave_airflow.model.wording import count, listed, quoted
@@ -43,8 +44,13 @@ def change_line(report: Report) -> str | None:
         return None
     new = len(report.new_problems)
     text = f"Against {report.base}, this change brings {count(new, 'new problem') if new else 'no new problem'}."
-    old = report.problems - new
+    old = report.problems - new - len(report.waived.keys() - report.at_base)
     return text + f" {old:,} {'was' if old == 1 else 'were'} there before." * bool(old)
+
+
+def waived_line(report: Report) -> str | None:
+    waived = len(report.waived)
+    return f"{count(waived, 'problem')} {'is' if waived == 1 else 'are'} waived in the code." if waived else None
 
 
 def title(rule_id: str) -> str:
@@ -56,6 +62,26 @@ def sentence(finding: Finding) -> str:
         more = _breaks(finding) + _upstream(finding) + _downstream(finding)
         return f"Weave noticed {_subject(finding)}: {finding.text}{more}"
     return unchecked_sentence([finding])
+
+
+def cause_sentence(cause: Cause) -> str:
+    """Where there are symptoms, their count takes the place of the tasks downstream."""
+    if not cause.symptoms:
+        return sentence(cause.finding)
+    return f"{sentence(cause.finding.with_about(downstream=None))} {symptoms_sentence(cause)}"
+
+
+def symptoms_sentence(cause: Cause) -> str:
+    number, named = len(cause.symptoms), cause.finding.about.cause
+    dags = {each.dag_id for each in cause.symptoms}
+    where = (
+        ""
+        if dags == {cause.finding.dag_id}
+        else f" in {quoted([*dags]) if len(dags) == 1 else count(len(dags), 'DAG')}"
+    )
+    if named and any(each.about.cause == named for each in cause.symptoms):
+        return f"{count(number, 'more problem')}{where} {'has' if number == 1 else 'have'} the same cause: {named}."
+    return f"{count(number, 'more problem')}{where} {'follows' if number == 1 else 'follow'} from it."
 
 
 def _breaks(finding: Finding) -> str:

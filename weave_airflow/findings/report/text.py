@@ -1,38 +1,87 @@
-"""A report as plain text: one finding to a line."""
+"""A report as plain text: on one screen, or with every finding on a line of its own."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from enum import Enum, auto
 
+from weave_airflow.checks.causes.grouping import as_marked
 from weave_airflow.findings.report.model import Report
-from weave_airflow.findings.report.sentences import change_line, headline, no_rule_line, sentence, unchecked_sentence
+from weave_airflow.findings.report.sentences import (
+    cause_sentence,
+    change_line,
+    headline,
+    no_rule_line,
+    sentence,
+    unchecked_sentence,
+    waived_line,
+)
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.model.wording import count, moment, printable
 
+MOST_CAUSES = 8
 
-def as_text(report: Report) -> str:
+
+class Length(Enum):
+    ONE_SCREEN = auto()
+    # For a check of files, where each problem has a line to mend.
+    EVERY_PROBLEM = auto()
+    EVERYTHING = auto()
+
+
+def as_text(report: Report, length: Length = Length.ONE_SCREEN) -> str:
+    notes = [_digest_line(report), change_line(report), waived_line(report)]
     blocks = (
-        [headline(report), no_rule_line(report), *report.notices, _digest_line(report), change_line(report)],
-        [*_problems(report), _folded_line(report)],
-        list(_unchecked(report)),
-        [_made_line(report)],
+        [headline(report), no_rule_line(report), *report.notices, *notes],
+        [*(_causes(report) if length is Length.ONE_SCREEN else _problems(report)), _folded_line(report)],
+        list(_unchecked(report) if length is Length.EVERYTHING else _gaps(report)),
+        [_next_line(report, length), _made_line(report)],
     )
     paragraphs = ("\n".join(printable(line) for line in block if line) for block in blocks)
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
+def _causes(report: Report) -> Iterator[str]:
+    causes = as_marked(report.findings)
+    for cause in causes[:MOST_CAUSES]:
+        yield cause_sentence(cause) + _notes(cause.finding, report)
+    if rest := causes[MOST_CAUSES:]:
+        yield f"And {count(len(rest), 'more cause')}, in {count(len({each.finding.dag_id for each in rest}), 'DAG')}."
+
+
 def _problems(report: Report) -> Iterator[str]:
-    by_cause: dict[str, list[Finding]] = defaultdict(list)
-    for finding in sorted(report.findings, key=lambda finding: finding.id in report.at_base):
-        if finding.answer is Answer.PROBLEM:
-            by_cause[finding.about.cause or finding.id].append(finding)
-    for cause, findings in by_cause.items():
-        if len(findings) > 1:
-            yield f"Weave noticed {len(findings):,} problems with one cause: {cause}."
-        for finding in findings:
-            notes = _place(finding) + _snoozed(finding) + " It was there before." * (finding.id in report.at_base)
-            yield f"{'  ' * (len(findings) > 1)}{sentence(finding)}{notes} [{finding.id}]"
+    failing = {finding.id for finding in report.new_problems}
+    causes = as_marked(report.findings)
+    for cause in sorted(causes, key=lambda its: failing.isdisjoint(each.id for each in (its.finding, *its.symptoms))):
+        named = cause.finding.about.cause
+        is_shared = bool(named and cause.symptoms) and all(each.about.cause == named for each in cause.symptoms)
+        if is_shared:
+            yield f"Weave noticed {len(cause.symptoms) + 1:,} problems with one cause: {named}."
+        yield "  " * is_shared + sentence(cause.finding) + _notes(cause.finding, report)
+        yield from (f"  {sentence(each)}{_notes(each, report)}" for each in cause.symptoms)
+
+
+def _notes(finding: Finding, report: Report) -> str:
+    before = " It was there before." * (finding.id in report.at_base)
+    waived = f' Waived: "{report.waived[finding.id]}".' if finding.id in report.waived else ""
+    return f"{_place(finding)}{_snoozed(finding)}{before}{waived} [{finding.id}]"
+
+
+def _gaps(report: Report) -> Iterator[str]:
+    if report.gaps:
+        yield "Weave hasn't checked these tasks and DAGs fully:"
+    for gap in report.gaps:
+        yield f"  {len(gap.subjects):,}: {gap.obstacle.reason}. {gap.obstacle.step}"
+
+
+def _next_line(report: Report, length: Length) -> str | None:
+    if length is Length.EVERYTHING or not report.findings:
+        return None
+    can_explain = (
+        length is Length.ONE_SCREEN and report.findings[0].answer is Answer.PROBLEM and report.findings[0].first_seen
+    )
+    return "`weave explain ID` says what to do. " * bool(can_explain) + "`--all` lists everything."
 
 
 def _place(finding: Finding) -> str:

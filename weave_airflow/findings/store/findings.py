@@ -5,17 +5,17 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, case, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, and_, bindparam, case, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.db.state import for_each, take_turn
-from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze, table_use
-from weave_airflow.findings.store import snoozes
-from weave_airflow.model.across.graph import TableUse
+from weave_airflow.db.tables import finding, outcome, parse, read_mark, schedule, snooze
+from weave_airflow.findings.store import acceptances, snoozes
 from weave_airflow.model.finding import Answer, Finding, Outcome, Tier
 from weave_airflow.model.verdict import About, Confidence
 
@@ -31,6 +31,7 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
     rows = session.execute(dated.where(outcome.c.dag_id.in_({dag_id for dag_id, _ in newest})))
     held = {(row.dag_id, row.family): row for row in rows}
     fresh = {key: new for key, new in newest.items() if key not in held or held[key].as_of < new.as_of}
+    fresh = acceptances.left_out_of(session, fresh)
     digests = {key: _digest(new) for key, new in fresh.items()}
     same = {key for key in fresh.keys() & held.keys() if held[key].digest == digests[key]}
     _redate(session, [fresh[key] for key in same])
@@ -41,7 +42,7 @@ def publish(session: Session, outcomes: Iterable[Outcome]) -> int:
 
 
 def _digest(new: Outcome) -> str:
-    said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence) for f in new.findings]
+    said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence, f.happened_at) for f in new.findings]
     whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said)
     return hashlib.blake2b(ascii((whole, sorted(new.wrote_nothing))).encode(), digest_size=16).hexdigest()
 
@@ -74,7 +75,11 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
     seen_again, appeared, gone = [], [], []
     for key, new in fresh.items():
         earlier = {old.id: old for old in held[key].findings} if key in held else {}
+        began = {(old.fault, old.about.cause): old.began_at for old in earlier.values() if old.began_at}
         for found in new.findings:
+            if found.happened_at:
+                before = began.get((found.fault, found.about.cause), found.happened_at)
+                found = replace(found, began_at=min(before, found.happened_at))
             if earlier.pop(found.id, None):
                 seen_again.append(_finding_row(found, new) | {"key": found.id})
             else:
@@ -122,17 +127,32 @@ def by_ids(session: Session, ids: Collection[str]) -> dict[str, Finding]:
     return {row.id: as_finding(row) for row in session.execute(select(finding).where(finding.c.id.in_(ids)))}
 
 
-def uses_around(session: Session, found: Iterable[Finding], visible: Collection[str]) -> list[tuple[str, TableUse]]:
-    """Who writes and reads the tables that these findings' DAGs write, among the visible DAGs."""
-    problems = [each for each in found if each.answer is Answer.PROBLEM]
-    written = select(table_use.c.table_id).where(
-        table_use.c.dag_id.in_({f.dag_id for f in problems}), table_use.c.writes
+def open_problems(session: Session, dag_ids: Collection[str] | None = None) -> list[Finding]:
+    """Of these DAGs, or of all."""
+    wanted = select(finding).where(finding.c.tier.in_((Tier.HIGH, Tier.LOW)))
+    rows = session.execute(wanted if dag_ids is None else wanted.where(finding.c.dag_id.in_(dag_ids)))
+    return [as_finding(row) for row in rows]
+
+
+def faulty_writes(session: Session, dag_ids: Collection[str], family: str) -> dict[str, set[tuple[str, datetime]]]:
+    """By DAG, the task and time of each high-confidence problem, resolved ones too."""
+    sure = (
+        finding.c.family == family,
+        finding.c.confidence == Confidence.HIGH.value,
+        finding.c.happened_at.is_not(None),
     )
-    named = {table_id for each in problems if (table_id := each.about.table_id or each.about.input_id)}
-    near = or_(table_use.c.table_id.in_(written), table_use.c.table_id.in_(named))
-    listed = select(table_use.c.dag_id, table_use.c.task_id, table_use.c.table_id, table_use.c.writes)
-    rows = session.execute(listed.where(near, table_use.c.dag_id.in_(visible)))
-    return [(row.dag_id, TableUse(row.task_id, row.table_id, row.writes)) for row in rows]
+    found = defaultdict(set)
+    when = select(finding.c.dag_id, finding.c.task_id, finding.c.happened_at)
+    for dag_id, task_id, at in session.execute(when.where(finding.c.dag_id.in_(dag_ids), *sure)):
+        found[dag_id].add((task_id, at))
+    return found
+
+
+def resolve(session: Session, found: Collection[Finding], now: datetime) -> None:
+    """The next outcome of their DAGs is stored whole, even if it says what the last did."""
+    take_turn(session)
+    session.execute(update(finding).where(finding.c.id.in_([f.id for f in found])).values(resolved_at=now, tier=None))
+    session.execute(update(outcome).where(outcome.c.dag_id.in_({f.dag_id for f in found})).values(digest=""))
 
 
 def about_tables(session: Session, dag_ids: Collection[str], families: Collection[str]) -> list[Finding]:
@@ -205,6 +225,8 @@ def _finding_row(found: Finding, new: Outcome) -> dict[str, Any]:
         "text": found.text,
         "evidence": found.evidence,
         "last_seen": new.as_of,
+        "happened_at": found.happened_at,
+        "began_at": found.began_at,
     }
 
 
@@ -221,4 +243,6 @@ def as_finding(row: Any) -> Finding:
         row.interrupted,
         row.first_seen,
         row.last_seen,
+        happened_at=row.happened_at,
+        began_at=row.began_at,
     )

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, and_, case, func, or_, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.checks.catalogue import RULES
+from weave_airflow.checks.causes.grouping import urgency
 from weave_airflow.db.tables import finding, read_mark
 from weave_airflow.findings.store.findings import as_finding, is_broken_file
 from weave_airflow.model.finding import Finding, Tier
@@ -22,6 +24,8 @@ class FindingFilter:
     unread_by: str | None = None
     # Each word, with the rules whose title holds it. All must be found.
     words: tuple[tuple[str, Collection[str]], ...] = ()
+    # These count as having the words.
+    also: Collection[str] = ()
 
 
 def count(session: Session, wanted: FindingFilter) -> Counter[Tier]:
@@ -30,7 +34,17 @@ def count(session: Session, wanted: FindingFilter) -> Counter[Tier]:
 
 
 def page(session: Session, wanted: FindingFilter, offset: int, limit: int) -> list[Finding]:
-    order = (finding.c.tier, finding.c.dag_id, func.coalesce(finding.c.task_id, ""), finding.c.rule, finding.c.id)
+    urgent = case({rule_id: urgency(rule_id) for rule_id in RULES}, value=finding.c.rule, else_=urgency(""))
+    # What is unchecked stays together by subject.
+    first = case((finding.c.tier == Tier.UNCHECKED, 0), else_=urgent)
+    order = (
+        finding.c.tier,
+        first,
+        finding.c.dag_id,
+        func.coalesce(finding.c.task_id, ""),
+        finding.c.rule,
+        finding.c.id,
+    )
     rows = session.execute(select(finding).where(*_passing(wanted)).order_by(*order).offset(offset).limit(limit))
     return [as_finding(row) for row in rows]
 
@@ -51,7 +65,9 @@ def _passing(wanted: FindingFilter) -> list[ColumnElement[bool]]:
             read_mark.c.user_name == wanted.unread_by, read_mark.c.finding_id == finding.c.id
         )
         tests.append(~mark.exists())
-    for word, titled in wanted.words:
-        columns = (finding.c.dag_id, finding.c.task_id, finding.c.rule, finding.c.text)
-        tests.append(or_(finding.c.rule.in_(titled), *(each.icontains(word, autoescape=True) for each in columns)))
-    return tests
+    columns = (finding.c.dag_id, finding.c.task_id, finding.c.rule, finding.c.text)
+    has_words = [
+        or_(finding.c.id == word, finding.c.rule.in_(titled), *(c.icontains(word, autoescape=True) for c in columns))
+        for word, titled in wanted.words
+    ]
+    return [*tests, or_(finding.c.id.in_(wanted.also), and_(*has_words))] if has_words else tests

@@ -1,0 +1,1 @@
+"""Which problems follow from others, and which of the rest comes first."""
