@@ -21,6 +21,7 @@ from weave_airflow.model.finding import Answer, Finding, Outcome, stable_id
 DAG_IDS = [f"dag_{number}" for number in range(200)]
 TASKS = tuple(f"task_{number}" for number in range(20))
 TEXT = "x" * 200
+VIEWS = ("causes", "findings")
 FEW, MANY, ROUNDS, REQUESTS = 200, 20_000, 3, 15
 
 
@@ -39,10 +40,10 @@ def store(session: Session, number: int) -> None:
     session.commit()
 
 
-def first_page(http: httpx.Client, stored: int) -> float:
+def first_page(http: httpx.Client, stored: int, view: str) -> float:
     started = time.perf_counter()
     assert http.get("/weave/page/summary").json()["summary"]["problems"] == stored // 2
-    assert http.get("/weave/page/findings").json()["total"] == stored
+    assert http.get(f"/weave/page/{view}").json()["total"] == stored // (2 if view == "causes" else 1)
     return time.perf_counter() - started
 
 
@@ -51,7 +52,7 @@ def main() -> None:
         url = postgres.url(postgres.new_database())
         airflow = new_home(Path(home), {"database": {"sql_alchemy_conn": url}})
         airflow.run("db", "migrate")
-        seconds: dict[int, list[float]] = {FEW: [], MANY: []}
+        seconds: dict[tuple[int, str], list[float]] = {(n, view): [] for n in (FEW, MANY) for view in VIEWS}
         try:
             with Session(create_engine(url)) as session:
                 deployment = Deployment(session)
@@ -64,11 +65,13 @@ def main() -> None:
                     store(session, number)
                     with session.get_bind().connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
                         connection.exec_driver_sql("VACUUM ANALYZE weave_finding")
-                    seconds[number] += [first_page(http, number) for _ in range(REQUESTS)]
+                    for view in VIEWS:
+                        seconds[number, view] += [first_page(http, number, view) for _ in range(REQUESTS)]
         finally:
             airflow.stop()
-    few, many = (statistics.median(seconds[number]) for number in (FEW, MANY))
-    print(f"the first page with {MANY:,} findings: {many / few:.2f} x with {FEW} ({many:.3f} s, {few:.3f} s)")
+    for view in VIEWS:
+        few, many = (statistics.median(seconds[number, view]) for number in (FEW, MANY))
+        print(f"the {view} with {MANY:,} findings: {many / few:.2f} x with {FEW} ({many:.3f} s, {few:.3f} s)")
 
 
 if __name__ == "__main__":

@@ -37,11 +37,11 @@ def metadata_database(postgres):
 
 @pytest.fixture(scope="package")
 def airflow(chromium, postgres, metadata_database, warehouse, tmp_path_factory):
-    """ann and bob are admins, val is a viewer, and nia may read the DAG "nightly" and no other."""
+    """ann and bob are admins, val a viewer. nia may read only "nightly", and cy read and edit only "sales_copy"."""
     airflow = LocalAirflow(tmp_path_factory.mktemp("browser"), free_port())
     airflow.url += "/airflow"
     config = {
-        "core": {"auth_manager": FAB},
+        "core": {"auth_manager": FAB, "min_serialized_dag_update_interval": 0},
         "database": {"sql_alchemy_conn": postgres.url(metadata_database)},
         "dag_processor": SELDOM,
         "fab": {"auth_rate_limited": False},
@@ -122,10 +122,15 @@ def shop(airflow, ann, postgres, warehouse):
     with postgres.connect(warehouse) as connection:
         connection.execute("CREATE TABLE IF NOT EXISTS nightly_out (n int)")
         for rows, scale, note in (*((1000 + day, 1.5, "'x'") for day in (0, 9, 3, 7, 4)), (400, 150.0, "NULL")):
+            if rows == 400:
+                file = airflow.dags / "shop.py"
+                file.write_text(file.read_text().replace("SELECT id FROM shop_sales", "SELECT id FROM shop_sales AS s"))
+                airflow.run("dags", "reserialize")
             columns = f'n AS id, n * {scale} AS amount, {note}::text AS "<img src=x onerror=window.ran=3>"'
             connection.execute("DROP TABLE IF EXISTS shop_feed")
             connection.execute(f"CREATE TABLE shop_feed AS SELECT {columns} FROM generate_series(1, {rows}) n")
-            assert ann.run("shop_sales") == "success"
+            assert ann.run("shop_sales") == ann.run("sales_copy") == "success"
+    assert ann.run("nightly", divisor=1) == "success"
     assert ann.run("nightly", divisor=0) == "failed"
     command(airflow, "weave", "scan", status=1)
 

@@ -1,6 +1,7 @@
 """Ways to find things on the Weave page."""
 
 PAGE = "plugin/weave"
+ALL = f"{PAGE}?view=findings"
 
 
 def rows(page):
@@ -9,6 +10,14 @@ def rows(page):
 
 def row(page, finding):
     return page.locator(f'tr[data-finding="{finding["id"]}"]')
+
+
+def causes(page):
+    return page.get_by_role("list", name="Causes").get_by_role("listitem")
+
+
+def cause(page, finding):
+    return page.locator(f'li[data-finding="{finding["id"]}"]')
 
 
 def button(within, name):

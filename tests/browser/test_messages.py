@@ -5,7 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.screen import row, toasts
+from tests.browser.screen import button, row, toasts
+from tests.support.homes import found
 
 pytestmark = pytest.mark.e2e
 
@@ -23,7 +24,9 @@ def test_a_runs_problems_reach_its_person_on_any_page_and_stay_unread(visit, fin
     expect(toasts(page)).to_contain_text(failed["message"])
     airflow.wait_for("the message to be dismissed", lambda: not waiting(bob))
     toasts(page).get_by_role("link", name="Open Weave").click()
-    expect(page).to_have_url(f"{airflow.url}/dags/nightly/plugin/weave-dag")
+    expect(page).to_have_url(f"{airflow.url}/dags/nightly/plugin/weave-dag?finding={failed['id']}")
+    expect(page.get_by_role("dialog")).to_contain_text(failed["message"])
+    page.keyboard.press("Escape")
     expect(row(page, failed)).to_be_visible()
     expect(toasts(page)).to_have_count(0)
     with anns.expect_response("**/weave/messages"):
@@ -70,7 +73,7 @@ def test_a_digest_waits_for_a_visible_page_and_stays_for_thirty_seconds(visit, f
 
 def test_a_backlog_of_messages_is_folded_into_three_toasts(visit, finding, postgres, metadata_database, ann):
     problems = {
-        each["dag_id"]: each["id"] for each in ann.get("/weave/report")["findings"] if each["answer"] == "problem"
+        each["dag_id"]: each["id"] for each in found(ann.get("/weave/report"), answer="problem", caused_by=None)
     }
     assert len(problems) > 3
     leave = """INSERT INTO weave_message (user_name, kind, dag_id, finding_ids, created_at)
@@ -82,3 +85,33 @@ def test_a_backlog_of_messages_is_folded_into_three_toasts(visit, finding, postg
     expect(shown).to_have_count(3)
     expect(shown.first.get_by_text("Weave noticed")).to_have_count(1)
     expect(shown.last).to_contain_text(f"Runs of {len(problems) - 2} more DAGs ended")
+
+
+def test_a_toast_stays_under_a_window_and_leads_to_its_finding_after_that_has_cleared(visit, finding, airflow):
+    bob = airflow.sign_in("bob")
+    page = visit("bob", "dags/shop_report/plugin/weave-dag", viewport={"width": 1280, "height": 800})
+    # Its 30 seconds do not pass.
+    page.evaluate("() => { const set = setTimeout; window.setTimeout = (f, ms) => ms === 30000 ? 0 : set(f, ms) }")
+    assert bob.run("nightly", divisor=0) == "failed"
+    expect(toasts(page)).to_have_count(1)
+    failed, box = finding(rule="runs.failed", dag_id="nightly"), toasts(page).bounding_box()
+    button(page, "Sync Dependencies").click()
+    window = page.get_by_role("dialog", name="Sync Dependencies")
+    expect(button(window, "Add Connectors")).to_be_visible()
+    is_on_top = "([x, y]) => document.elementsFromPoint(x, y)[0].closest('[role=log]') !== null"
+    # What takes no clicks is passed over in that, though it is drawn on top.
+    page.add_style_tag(content=".chakra-dialog__positioner { pointer-events: auto !important }")
+    middle = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
+    assert not page.evaluate(is_on_top, middle)
+    window.get_by_role("button", name="Close").first.click()
+    page.wait_for_function(is_on_top, arg=middle)
+
+    try:
+        assert bob.run("nightly", divisor=1) == "success"
+        airflow.wait_for("it to clear", lambda: not found(bob.get("/weave/report"), id=failed["id"]))
+        toasts(page).get_by_role("link", name="Open Weave").first.click()
+        expect(page.get_by_role("dialog")).to_contain_text("This finding has cleared")
+        expect(page.get_by_role("region", name="History").get_by_role("listitem").last).to_contain_text("Cleared")
+    finally:
+        bob.run("nightly", divisor=0)
+        airflow.wait_for("it to be back", lambda: found(bob.get("/weave/report"), rule="runs.failed", answer="problem"))

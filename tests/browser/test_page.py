@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.screen import PAGE, button, row, rows, tick
+from tests.browser.screen import ALL, PAGE, button, row, rows, tick
 from tests.support.homes import found
 
 pytestmark = pytest.mark.e2e
@@ -18,7 +18,9 @@ def test_the_home_card_and_the_page_give_the_reports_summary_and_each_dags_worst
     page = visit("ann", "")
     card = page.get_by_role("region", name="Weave", exact=True)
     expect(card).to_contain_text(report["headline"])
-    expect(card.get_by_role("link", name="shop_sales")).to_be_visible()
+    first = card.get_by_role("list", name="Most urgent").get_by_role("link")
+    expect(first.nth(0)).to_have_text("Rows unlike earlier runs in shop_sales / load")
+    expect(first.nth(1)).to_have_text("Last run failed in nightly")
 
     page.get_by_test_id("nav-sidebar").get_by_role("link", name="Weave").click()
     summary, tally = page.get_by_role("region", name="Summary"), report["summary"]
@@ -48,11 +50,12 @@ def test_filters_and_pages_list_what_the_report_holds_and_travel_in_the_link(vis
         for each in findings:
             expect(row(page, each)).to_be_visible()
 
-    page = visit("ann", PAGE)
+    page = visit("ann", ALL)
     page.get_by_label("DAG", exact=True).select_option("shop_never_run")
     never = found(report, dag_id="shop_never_run")
     expect(page.get_by_role("navigation", name="Pages")).to_contain_text(f"1–25 of {len(never)}")  # noqa: RUF001
     expect(rows(page).filter(has_text="Not checked")).to_have_count(25)
+    expect(rows(page).get_by_role("link", name=re.compile("^Not checked for"))).to_have_count(25)
     first = []
     for start in range(26, len(never) + 1, 25):
         first += rows(page).evaluate_all("all => all.map(each => each.dataset.finding)")
@@ -216,7 +219,7 @@ def test_a_dags_tab_keeps_to_that_dag_and_leads_to_sync_dependencies(visit, find
 
 
 def test_findings_that_cannot_be_read_are_not_shown_as_none(visit, finding, postgres, metadata_database):
-    page = visit("ann", PAGE)
+    page = visit("ann", ALL)
     expect(rows(page)).to_have_count(25)
     # The summary is asked for again every so often, and its failure would take the list's place.
     summary = re.compile("/weave/page/summary")
@@ -234,7 +237,7 @@ def test_findings_that_cannot_be_read_are_not_shown_as_none(visit, finding, post
         finally:
             connection.execute("ALTER TABLE weave_finding_away RENAME TO weave_finding")
     button(page, "Try Again").click()
-    expect(rows(page).first).to_contain_text("Problem")
+    expect(rows(page).first).to_contain_text("Last run failed")
     for id_, said in (("0" * 16, "No finding has the id"), ("..", "does not hold a finding's id")):
         page.goto(f"{PAGE}?finding={id_}")
         expect(page.get_by_role("dialog")).to_contain_text(said)
@@ -266,4 +269,4 @@ def test_scan_now_finds_what_was_fixed_without_a_reload(visit, finding, postgres
     expect(row(page, waiting)).to_have_count(0)
     expect(row(page, finding(rule="data.rows", dag_id="shop_sales"))).to_be_visible()
     page.goto(f"{PAGE}?finding={waiting['id']}")
-    expect(page.get_by_role("dialog")).to_contain_text("This finding is no longer open.")
+    expect(page.get_by_role("dialog")).to_contain_text("This finding has cleared")

@@ -1,6 +1,7 @@
 """What the page shows to, and lets be done by, a narrow reader, a viewer and another site."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -9,7 +10,7 @@ from threading import Thread
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.screen import PAGE, button, row, rows, toasts
+from tests.browser.screen import ALL, PAGE, button, cause, causes, row, rows, toasts
 
 pytestmark = pytest.mark.e2e
 SEND = "([url, init]) => fetch(url, { method: 'POST', credentials: 'include', ...init }).then(r => r.status, String)"
@@ -33,6 +34,14 @@ def test_a_user_learns_nothing_of_a_dag_she_may_not_read(visit, finding, ann):
 
     page.route(lambda url: "/airflow/weave/" in url and "weave.js" not in url, overhear)
     page.goto(PAGE)
+    expect(causes(page)).to_have_count(1)
+    expect(cause(page, failed)).to_be_visible()
+    page.get_by_role("tab", name="Coverage").click()
+    expect(page.get_by_text(re.compile(r"^Weave hasn't fully checked (1 task|2 tasks)"))).to_be_visible()
+    page.get_by_role("tab", name="Readiness").click()
+    page.get_by_label("Tag").select_option("finance")
+    expect(page.get_by_role("region", name="Readiness")).to_contain_text("Not ready")
+    page.get_by_role("tab", name="All Findings").click()
     own = ann.get("/weave/report", dag_id="nightly")
     assert own["summary"]["total"] == 2
     expect(toasts(page)).to_contain_text(own["headline"])
@@ -42,6 +51,11 @@ def test_a_user_learns_nothing_of_a_dag_she_may_not_read(visit, finding, ann):
     expect(page.get_by_label("Tag").locator("option")).to_have_text(["All tags", "finance"])
     row(page, failed).get_by_role("link", name="Last run failed").click()
     expect(page.get_by_role("dialog")).to_contain_text("What to do")
+    expect(page.get_by_role("dialog")).to_contain_text("You may not read its log.")
+    expect(page.get_by_role("dialog")).not_to_contain_text("divisor")
+    for path, finding_, status in (("accept", failed, 403), ("accept", hidden, 404), ("unaccept", hidden, 404)):
+        body = json.dumps({"ids": [finding_["id"]], "reason": "x"})
+        assert page.evaluate(SEND, [f"weave/{path}", {"headers": AS_THE_PAGE, "body": body}]) == status
     button(page.get_by_role("dialog"), "Close").click()
     page.get_by_role("tab", name="DAGs").click()
     expect(page.get_by_role("table", name="DAGs").locator("tbody tr")).to_have_count(1)
@@ -51,12 +65,12 @@ def test_a_user_learns_nothing_of_a_dag_she_may_not_read(visit, finding, ann):
     expect(page.get_by_role("dialog")).to_contain_text("No finding has the id")
     page.unroute_all(behavior="wait")
     assert any("nightly" in answer for answer in answers)
-    assert [answer for answer in answers if "shop" in answer or "unordered" in answer] == []
+    assert [answer for answer in answers if "shop" in answer or "unordered" in answer or "by zero" in answer] == []
 
 
-def test_a_viewer_can_mark_read_but_neither_snooze_nor_scan(visit, finding, ann):
+def test_a_viewer_can_mark_read_but_neither_snooze_nor_accept_nor_scan(visit, finding, ann):
     failed = finding(rule="runs.failed", dag_id="nightly")
-    page = visit("val", f"{PAGE}?dag=nightly")
+    page = visit("val", f"{ALL}&dag=nightly")
     expect(button(page, "Scan Now")).to_be_disabled()
     expect(page.get_by_text("Only someone who may trigger Weave's own DAG can start a scan.")).to_be_visible()
     expect(row(page, failed)).to_be_visible()
@@ -68,6 +82,14 @@ def test_a_viewer_can_mark_read_but_neither_snooze_nor_scan(visit, finding, ann)
     for path, body in (("weave/snooze", snoozing(failed)), ("api/v2/dags/weave/dagRuns", '{"logical_date": null}')):
         assert page.evaluate(SEND, [path, {"headers": AS_THE_PAGE, "body": body}]) == 403
     assert finding(id=failed["id"])["snooze"] is None
+    expect(page.get_by_role("dialog")).to_contain_text("division by zero")
+
+    short = finding(rule="data.rows", dag_id="shop_sales")
+    page.goto(f"{PAGE}?finding={short['id']}")
+    expect(page.get_by_role("dialog")).to_contain_text("run these again")
+    expect(page.get_by_text("Accept…")).to_have_count(0)
+    body = json.dumps({"ids": [short["id"]], "reason": "x"})
+    assert page.evaluate(SEND, ["weave/accept", {"headers": AS_THE_PAGE, "body": body}]) == 403
 
 
 def test_a_request_from_another_site_changes_nothing(visit, finding, airflow, tmp_path):

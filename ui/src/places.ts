@@ -1,9 +1,9 @@
 /** Addresses within Airflow's router, and the part of the page's state that a shared link carries. */
 
 import { useCallback } from "react";
-import { useSearchParams } from "react-router-dom";
+import { useLocation, useSearchParams } from "react-router-dom";
 
-export const FILTERS = ["search", "answer", "family", "dag", "tag", "unread"] as const;
+export const FILTERS = ["search", "answer", "family", "dag", "tag", "unread", "mine"] as const;
 type Key = (typeof FILTERS)[number] | "view" | "page" | "finding" | "table" | "column";
 export type Place = Partial<Record<Key, string>>;
 
@@ -23,12 +23,25 @@ export function changed(search: string, change: Place): string {
   return params.size ? `?${params}` : "";
 }
 
+/** Only the list of all findings has these filters, so an address with one of them means that view. */
+function withView(search: string): string {
+  const params = new URLSearchParams(search);
+  const isImplied = !params.has("view") && ["answer", "family", "unread"].some((key) => params.has(key));
+  return isImplied ? changed(search, { view: "findings" }) : search;
+}
+
+/** Gives the address that opens a finding over what is on show. */
+export function useFindingPath(): (id: string) => string {
+  const { pathname, search } = useLocation();
+  return (id) => pathname + changed(search, { finding: id });
+}
+
 export function usePlace(): [Place, (change: Place, options?: { replace: boolean }) => void] {
   const [params, setParams] = useSearchParams();
   const go = useCallback(
     // The router's copy of the address lags behind a change made a moment ago.
-    (change: Place, options?: { replace: boolean }) => setParams(changed(location.search, change), options),
+    (change: Place, options?: { replace: boolean }) => setParams(changed(withView(location.search), change), options),
     [setParams],
   );
-  return [Object.fromEntries(params), go];
+  return [Object.fromEntries(new URLSearchParams(withView(`?${params}`))), go];
 }

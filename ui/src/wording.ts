@@ -6,6 +6,10 @@ export const count = (number: number, noun: string, plural = `${noun}s`) =>
 
 export const dependencies = (number: number) => count(number, "dependency", "dependencies");
 
+/** A rule's title says what is wrong, so it heads only a problem. */
+export const heading = ({ answer, title }: { answer: string; title: string }) =>
+  answer === "problem" ? title : `Not checked for “${title}”`;
+
 export const capitalised = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** In UTC, like the times in Weave's sentences. */

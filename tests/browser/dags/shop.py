@@ -16,6 +16,9 @@ def rebuild(table, query):
 with DAG("shop_sales", description='<img src=x onerror="window.ran=1"> & <b>sales</b>', tags=["shop"]):
     sql("load", rebuild("shop_sales", "SELECT * FROM shop_feed"))
 
+with DAG("sales_copy", tags=["copies"], default_args={"owner": "Bob"}):
+    sql("copy", rebuild("sales_copy", "SELECT id FROM shop_sales"))
+
 with DAG("shop_report", tags=["shop"]):
     sql("stage", rebuild("shop_staged", "SELECT n FROM nightly_out"))
     sql("report", rebuild("shop_totals", "SELECT sum(n) AS n FROM shop_staged"))

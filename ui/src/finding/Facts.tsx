@@ -7,10 +7,11 @@ import { capitalised, figure, moment } from "../wording";
 import { drawnKeys } from "./Drawing";
 
 // Those that become links, and some that only Weave's own code needs.
-const SHOWN_APART = ["run_id", "upstream", "downstream", "table_id", "input_id", "ticked", "unticked"];
+const SHOWN_APART = ["run_id", "upstream", "downstream", "table_id", "input_id", "batch_at", "ticked", "unticked"];
 const LABELS: Record<string, string> = {
   dag_ids: "DAGs",
   deviation: "Standard deviation",
+  factor: "Times the usual",
   mean: "Average before",
   runs: "Earlier runs",
   score: "Shift score",
@@ -67,7 +68,7 @@ export function Facts({ finding }: { finding: Finding }) {
     ["Last seen", last_seen && moment(last_seen)],
   ];
   return (
-    <Grid as="dl" columnGap={4} rowGap={1} templateColumns="8.5rem 1fr">
+    <Grid as="dl" columnGap={4} rowGap={1} templateColumns={{ base: "6rem 1fr", md: "8.5rem 1fr" }}>
       {facts
         .filter(([, value]) => value)
         .map(([label, value]) => (

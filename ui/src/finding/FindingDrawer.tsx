@@ -1,21 +1,24 @@
-import { Box, Button, CloseButton, Drawer, Flex, Heading, Portal, Stack, Text } from "@chakra-ui/react";
-import { type ReactNode, useRef } from "react";
+import { Button, CloseButton, Drawer, Flex, Portal, Stack, Text } from "@chakra-ui/react";
+import { useRef } from "react";
 import { useHref } from "react-router-dom";
 import { address, post, useGet } from "../api";
-import type { Explained } from "../documents";
+import type { Explained, Story } from "../documents";
 import { AnswerBadge } from "../parts/badges";
 import { CopyButton } from "../parts/CopyButton";
 import { Guard } from "../parts/Guard";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
 import { Prose } from "../parts/Prose";
+import { Section } from "../parts/Section";
 import { useAction } from "../parts/useAction";
 import { pagePath, usePlace } from "../places";
 import { dagToFix, type Fix } from "../sync/fix";
-import { moment } from "../wording";
+import { heading, moment } from "../wording";
+import { AcceptButton } from "./AcceptButton";
 import { Drawing } from "./Drawing";
 import { Facts } from "./Facts";
 import { SnoozeButton } from "./SnoozeButton";
+import { StoryOf } from "./Story";
 
 /** Open while the address names a finding. */
 export function FindingDrawer({ onFix }: { onFix: Fix }) {
@@ -24,13 +27,27 @@ export function FindingDrawer({ onFix }: { onFix: Fix }) {
   // The drawer has no trigger of its own to give the keyboard back to.
   const shown = useRef("");
   if (id) shown.current = id;
-  const link = () => document.querySelector<HTMLElement>(`tr[data-finding="${CSS.escape(shown.current)}"] a`);
+  const link = () => document.querySelector<HTMLElement>(`[data-finding="${CSS.escape(shown.current)}"] a`);
+  // A window that opens over the drawer would close with it.
+  const toFix = useRef("");
   const fix: Fix = (dagId) => {
+    toFix.current = dagId;
     close();
-    onFix(dagId);
   };
+  function closed() {
+    if (toFix.current) onFix(toFix.current);
+    toFix.current = "";
+  }
   return (
-    <Drawer.Root finalFocusEl={link} lazyMount onOpenChange={close} open={Boolean(id)} size="lg" unmountOnExit>
+    <Drawer.Root
+      finalFocusEl={link}
+      lazyMount
+      onExitComplete={closed}
+      onOpenChange={close}
+      open={Boolean(id)}
+      size="lg"
+      unmountOnExit
+    >
       <Portal>
         <Drawer.Backdrop />
         <Drawer.Positioner>
@@ -53,7 +70,7 @@ function Contents({ id, onFix }: { id: string; onFix: Fix }) {
     <>
       <Drawer.Header gap={3} pb={2} pe={14}>
         {answer.data && <AnswerBadge finding={answer.data} />}
-        <Drawer.Title>{answer.data?.title ?? "Finding"}</Drawer.Title>
+        <Drawer.Title>{answer.data ? heading(answer.data) : "Finding"}</Drawer.Title>
       </Drawer.Header>
       <Drawer.Body pb={6}>
         {isId ? (
@@ -70,10 +87,16 @@ function Contents({ id, onFix }: { id: string; onFix: Fix }) {
 
 function Explanation({ finding, onFix }: { finding: Explained; onFix: Fix }) {
   const { about, snooze } = finding;
+  const told = useGet<Story>("weave/explain", { id: finding.id }, { revalidateOnFocus: false });
+  const accepted = finding.open ? null : told.data?.accepted;
   return (
     <Stack gap={4} overflowWrap="anywhere">
       {!finding.open && (
-        <Notice status="info">This finding is no longer open. This is what Weave said at the time.</Notice>
+        <Notice status="info">
+          {accepted
+            ? `Accepted by ${accepted.by} on ${moment(accepted.at)}: ${accepted.reason}`
+            : "This finding has cleared, or a later one has taken its place. This is what Weave said at the time."}
+        </Notice>
       )}
       <Text whiteSpace="pre-wrap">{finding.message}</Text>
       {snooze && (
@@ -81,15 +104,13 @@ function Explanation({ finding, onFix }: { finding: Explained; onFix: Fix }) {
           Snoozed by {snooze.by} until {moment(snooze.until)}: {snooze.reason}
         </Notice>
       )}
-      <Actions finding={finding} onFix={onFix} />
+      <Actions finding={finding} isAccepted={Boolean(accepted)} onFix={onFix} />
       <Guard instead={<Notice status="warning">Weave could not draw this finding's evidence.</Notice>}>
         <Drawing finding={finding} />
       </Guard>
-      {about && finding.answer === "problem" && (
-        <Section title="What to do">
-          <Prose text={about.advice} />
-        </Section>
-      )}
+      <Loaded answer={told} what="what lies behind it">
+        {(story) => <StoryOf finding={finding} story={story} />}
+      </Loaded>
       <Section title="Evidence">
         <Facts finding={finding} />
       </Section>
@@ -107,7 +128,7 @@ function Explanation({ finding, onFix }: { finding: Explained; onFix: Fix }) {
   );
 }
 
-function Actions({ finding, onFix }: { finding: Explained; onFix: Fix }) {
+function Actions({ finding, isAccepted, onFix }: { finding: Explained; isAccepted: boolean; onFix: Fix }) {
   const { fault, run } = useAction();
   const ids = [finding.id];
   const link = address(useHref(pagePath({ finding: finding.id })));
@@ -124,6 +145,12 @@ function Actions({ finding, onFix }: { finding: Explained; onFix: Fix }) {
         <Button {...small} onClick={() => run(() => post(finding.read ? "weave/unread" : "weave/read", { ids }))}>
           {finding.read ? "Mark Unread" : "Mark Read"}
         </Button>
+        {finding.may_accept && finding.open && <AcceptButton id={finding.id} />}
+        {finding.may_accept && isAccepted && (
+          <Button {...small} onClick={() => run(() => post("weave/unaccept", { ids }))}>
+            Undo Acceptance
+          </Button>
+        )}
         {finding.may_snooze && finding.open && <SnoozeButton ids={ids} />}
         {finding.may_snooze && finding.snooze && (
           <Button {...small} onClick={() => run(() => post("weave/unsnooze", { ids }))}>
@@ -134,16 +161,5 @@ function Actions({ finding, onFix }: { finding: Explained; onFix: Fix }) {
       </Flex>
       {fault && <Notice status="error">{fault}</Notice>}
     </>
-  );
-}
-
-function Section({ title, children }: { title: string; children: ReactNode }) {
-  return (
-    <Box as="section">
-      <Heading as="h3" mb={1} size="sm">
-        {title}
-      </Heading>
-      {children}
-    </Box>
   );
 }

@@ -159,6 +159,9 @@ export function Spread({ finding: { evidence } }: { finding: Finding }) {
 
 const [WIDTH, HEIGHT, LEFT, TOP, BOTTOM, INSET] = [600, 170, 72, 10, 146, 16];
 
+// In the units of the drawing, which shrinks with the window.
+const LABELS = { base: "21px", sm: "15px", md: "11px" };
+
 /** The axis takes in zero, so that a small change looks small. */
 function scales(points: number, values: number[]) {
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
@@ -185,7 +188,7 @@ function Plot({ label, ticks, y, written, children }: PlotProps) {
   const short = (tick: number) =>
     Math.abs(tick) < 1e7 ? written(tick) : tick.toLocaleString("en", { notation: "compact" });
   return (
-    <Box asChild css={{ "& text": { fill: "fg.muted", fontSize: "11px" } }}>
+    <Box asChild css={{ "& text": { fill: "fg.muted", fontSize: LABELS } }} overflow="visible">
       <svg aria-label={label} role="img" viewBox={`0 0 ${WIDTH} ${HEIGHT}`}>
         {ticks.map((tick) => (
           <g key={tick}>

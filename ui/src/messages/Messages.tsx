@@ -27,7 +27,8 @@ export function Messages() {
         position="fixed"
         role="log"
         width="min(26rem, 100vw - 2rem)"
-        zIndex="toast"
+        // Under any window, whose buttons it would cover.
+        zIndex="banner"
       >
         {toasts.map((toast) => (
           <Card key={toast.id} toast={toast} />

@@ -1,7 +1,7 @@
 /** The toasts on show. They are kept outside React, since Airflow mounts the component more than once. */
 
 import type { Message } from "../documents";
-import { pagePath, tabPath } from "../places";
+import { changed, pagePath, tabPath } from "../places";
 import { count } from "../wording";
 
 const SHOWN_MS = 30_000;
@@ -54,9 +54,13 @@ function toastOf({ id, dag_id, text, findings }: Message): Toast {
     const [opening = ""] = text.split("\n\n");
     return { id, title: "Your Weave digest", lines: opening.split("\n"), to: pagePath({ view: "digest" }) };
   }
-  const lines = [...new Set(findings.map(({ message }) => message))];
-  const more = lines.length > MOST_LINES ? `And ${count(lines.length - MOST_LINES, "more problem")}.` : undefined;
-  return { id, title: `A run of "${dag_id}" ended`, lines: lines.slice(0, MOST_LINES), more, to: tabPath(dag_id) };
+  const causes = findings.filter(({ caused_by }) => !caused_by);
+  const lines = [...new Set(causes.map(({ message }) => message))].slice(0, MOST_LINES);
+  const rest = new Set(findings.map(({ message }) => message)).size - lines.length;
+  const more = rest > 0 ? `And ${count(rest, "more problem")}.` : undefined;
+  // It leads to the finding itself, which may have left the list by then.
+  const to = tabPath(dag_id) + changed("", { finding: causes[0]?.id });
+  return { id, title: `A run of "${dag_id}" ended`, lines, more, to };
 }
 
 function folded(all: Toast[]): Toast[] {

@@ -5,6 +5,7 @@ import { StateBadge } from "../parts/badges";
 import { CoverageBar, inWords } from "../parts/Coverage";
 import { Go } from "../parts/Go";
 import { Loaded } from "../parts/Loaded";
+import { WRAPPING_ROWS } from "../parts/narrow";
 import { pagePath, tabPath, usePlace } from "../places";
 import { Choice, ClearFilters, Search } from "./filters";
 import { Paging, usePage } from "./Paging";
@@ -40,7 +41,7 @@ export function Dags({ summary }: { summary: Summary }) {
 }
 
 /** A file that has never imported has no page of its own in Airflow. */
-export function DagLink({ dag }: { dag: DagRow }) {
+function DagLink({ dag }: { dag: DagRow }) {
   return (
     <Go fontWeight="bold" to={dag.file ? pagePath({ dag: dag.dag_id }) : tabPath(dag.dag_id)}>
       {dag.file ?? dag.dag_id}
@@ -51,7 +52,7 @@ export function DagLink({ dag }: { dag: DagRow }) {
 function DagTable({ dags }: { dags: DagRow[] }) {
   return (
     <Table.ScrollArea>
-      <Table.Root aria-label="DAGs" interactive minWidth="48rem" tableLayout="fixed">
+      <Table.Root aria-label="DAGs" css={WRAPPING_ROWS} interactive minWidth="48rem" tableLayout="fixed">
         <Table.Header>
           <Table.Row>
             <Table.ColumnHeader width={52}>Weave</Table.ColumnHeader>
@@ -66,7 +67,7 @@ function DagTable({ dags }: { dags: DagRow[] }) {
               <Table.Cell>
                 <StateBadge dag={dag} />
               </Table.Cell>
-              <Table.Cell>
+              <Table.Cell data-wide>
                 <DagLink dag={dag} />
                 <Text color="fg.muted" title={dag.description ?? undefined} truncate>
                   {dag.description}
@@ -81,7 +82,7 @@ function DagTable({ dags }: { dags: DagRow[] }) {
                   ))}
                 </Flex>
               </Table.Cell>
-              <Table.Cell>
+              <Table.Cell data-wide>
                 <CoverageBar tally={dag.summary} />
                 <Text aria-hidden color="fg.muted" fontSize="xs" mt={1}>
                   {inWords(dag.summary)}

@@ -1,5 +1,4 @@
 import { Box, Button, Flex, Link, Stack, Text } from "@chakra-ui/react";
-import { useLocation } from "react-router-dom";
 import { address, post, useGet } from "../api";
 import type { FindingPage } from "../documents";
 import { AnswerBadge } from "../parts/badges";
@@ -7,7 +6,7 @@ import { Go } from "../parts/Go";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
 import { useAction } from "../parts/useAction";
-import { changed } from "../places";
+import { useFindingPath } from "../places";
 import { count } from "../wording";
 import { Paging, usePage } from "./Paging";
 
@@ -15,11 +14,11 @@ import { Paging, usePage } from "./Paging";
 export function Digest() {
   const unread = useGet<FindingPage>(
     "weave/page/findings",
-    { unread: true, ...usePage().slice },
+    { unread: true, by_cause: true, ...usePage().slice },
     { keepPreviousData: true },
   );
   const { fault, run } = useAction();
-  const { pathname, search } = useLocation();
+  const pathOf = useFindingPath();
   return (
     <Loaded answer={unread} what="your digest">
       {({ total, findings }) => (
@@ -42,13 +41,14 @@ export function Digest() {
           {fault && <Notice status="error">{fault}</Notice>}
           <Box aria-label="Digest" as="ul">
             {findings.map((finding) => (
-              <Flex align="start" as="li" borderTopWidth={1} key={finding.id} p={2}>
+              <Flex align="start" as="li" borderTopWidth={1} key={finding.id} p={2} wrap="wrap">
                 <Box flex="none" width={32}>
                   <AnswerBadge finding={finding} />
                 </Box>
-                <Text maxWidth="60rem" overflowWrap="anywhere">
-                  {finding.message} {finding.snooze && `Snoozed by ${finding.snooze.by}. `}
-                  <Go to={pathname + changed(search, { finding: finding.id })}>Details</Go>
+                <Text flex="1 1 18rem" maxWidth="60rem" overflowWrap="anywhere">
+                  {finding.message} {finding.caused_by && "It follows from another problem. "}
+                  {finding.snooze && `Snoozed by ${finding.snooze.by}. `}
+                  <Go to={pathOf(finding.id)}>Details</Go>
                 </Text>
               </Flex>
             ))}

@@ -1,14 +1,14 @@
 import { Box, Button, HStack, Span, Table, Text } from "@chakra-ui/react";
 import { FiBellOff, FiLink2 } from "react-icons/fi";
-import { useLocation } from "react-router-dom";
 import type { Finding } from "../documents";
 import { Age } from "../parts/Age";
 import { AnswerBadge } from "../parts/badges";
 import { Go } from "../parts/Go";
+import { WRAPPING_ROWS } from "../parts/narrow";
 import { Tick } from "../parts/Tick";
-import { changed, tabPath } from "../places";
+import { tabPath, useFindingPath } from "../places";
 import { dagToFix, type Fix } from "../sync/fix";
-import { capitalised, moment } from "../wording";
+import { capitalised, heading, moment } from "../wording";
 
 type Props = {
   findings: Finding[];
@@ -23,7 +23,7 @@ export function FindingTable({ findings, ...row }: Props) {
   const all = selected.length > 0 && (selected.length === findings.length || "indeterminate");
   return (
     <Table.ScrollArea>
-      <Table.Root aria-label="Findings" interactive minWidth="40rem" tableLayout="fixed">
+      <Table.Root aria-label="Findings" css={WRAPPING_ROWS} interactive minWidth="40rem" tableLayout="fixed">
         <Table.Header>
           <Table.Row>
             <Table.ColumnHeader width={8}>
@@ -72,32 +72,32 @@ function byCause(findings: Finding[]): [string, Finding[]][] {
 
 function Row({ finding, selected, onSelect, inDag, onFix }: Omit<Props, "findings"> & { finding: Finding }) {
   const { id, read, snooze, dag_id, task_id } = finding;
-  const { pathname, search } = useLocation();
+  const pathOf = useFindingPath();
   const toFix = dagToFix(finding);
   return (
     <Table.Row data-finding={id} verticalAlign="top">
       <Table.Cell>
         <Tick
           checked={selected.includes(id)}
-          label={`Select ${finding.title}, ${task_id ?? dag_id ?? finding.file}`}
+          label={`Select ${heading(finding)}, ${task_id ?? dag_id ?? finding.file}`}
           onChange={(on) => onSelect(on ? [...selected, id] : selected.filter((other) => other !== id))}
         />
       </Table.Cell>
       <Table.Cell>
         <AnswerBadge finding={finding} />
       </Table.Cell>
-      <Table.Cell>
+      <Table.Cell data-wide>
         <HStack align="start">
           <Box flex={1} minWidth={0}>
-            <Go fontWeight={read ? "normal" : "bold"} to={pathname + changed(search, { finding: id })}>
-              {finding.title}
+            <Go fontWeight={read || finding.answer !== "problem" ? "normal" : "bold"} to={pathOf(id)}>
+              {heading(finding)}
             </Go>
             {read && (
               <Span color="fg.muted" fontSize="xs" ms={2}>
                 Read
               </Span>
             )}
-            <Text color={read ? "fg.muted" : "fg"} lineClamp={2} overflowWrap="anywhere">
+            <Text color={read ? "fg.muted" : "fg"} lineClamp={{ base: 6, md: 2 }} overflowWrap="anywhere">
               {finding.answer === "problem" ? finding.text : `${capitalised(finding.text)}.`}
             </Text>
             {snooze && (

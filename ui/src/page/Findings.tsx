@@ -11,15 +11,24 @@ import { usePlace } from "../places";
 import type { Fix } from "../sync/fix";
 import { capitalised } from "../wording";
 import { FindingTable } from "./FindingTable";
-import { Choice, ClearFilters, Search, useIsFiltered } from "./filters";
+import { Choice, ClearFilters, Mine, Search, useIsFiltered } from "./filters";
 import { Paging, usePage } from "./Paging";
 import { CALM } from "./useSummary";
 
 type Props = { summary: Summary; dagId?: string; onFix: Fix };
 
 export function Findings({ summary, dagId, onFix }: Props) {
-  const [{ search, answer, family, dag, tag, unread }, go] = usePlace();
-  const filters = { search, answer, family, dag_id: dagId ?? dag, tag, unread: Boolean(unread), ...usePage().slice };
+  const [{ search, answer, family, dag, tag, unread, mine }, go] = usePlace();
+  const filters = {
+    search,
+    answer,
+    family,
+    dag_id: dagId ?? dag,
+    tag,
+    unread: Boolean(unread),
+    mine: Boolean(mine),
+    ...usePage().slice,
+  };
   const listed = useGet<FindingPage>("weave/page/findings", filters, { ...CALM, keepPreviousData: true });
   const said = (option: string) => ({ problem: "Problems", unchecked: "Not checked" })[option] ?? option;
   return (
@@ -36,8 +45,13 @@ export function Findings({ summary, dagId, onFix }: Props) {
           labelled
           onChange={(on) => go({ unread: on ? "1" : "", page: "" })}
         />
+        {!dagId && <Mine />}
         <ClearFilters />
       </Flex>
+      <Text color="fg.muted" fontSize="xs">
+        The summary counts tasks and DAGs. This list has a row for each problem, and for each rule that could not judge
+        one.
+      </Text>
       <Loaded answer={listed} what="the findings">
         {(page) => <Listing inDag={Boolean(dagId)} onFix={onFix} page={page} stale={listed.isLoading} />}
       </Loaded>

@@ -11,19 +11,33 @@ import type { Fix } from "../sync/fix";
 import { SyncWindow } from "../sync/SyncWindow";
 import { Tables } from "../tables/Tables";
 import { dependencies } from "../wording";
+import { Causes } from "./Causes";
 import { Dags } from "./Dags";
 import { Digest } from "./Digest";
 import { Findings } from "./Findings";
 import { NO_FILTERS } from "./filters";
+import { Gaps } from "./Gaps";
 import { Overview } from "./Overview";
+import { Ready } from "./Ready";
+import { useScrollMemory } from "./useScrollMemory";
 import { CALM, useSummary } from "./useSummary";
+
+const VIEWS = {
+  causes: "Causes",
+  coverage: "Coverage",
+  readiness: "Readiness",
+  dags: "DAGs",
+  tables: "Tables",
+  findings: "All Findings",
+  digest: "Digest",
+};
 
 /** The page in the navigation or, with `dagId`, the tab of that DAG. */
 export function WeavePage({ dagId }: { dagId?: string }) {
   const [sync, setSync] = useState<{ dagId: string; open: boolean }>();
   const fix: Fix = (id) => setSync({ dagId: id, open: true });
   return (
-    <Stack fontSize="sm" gap={2} p={dagId ? 3 : 4}>
+    <Stack fontSize="sm" gap={2} p={dagId ? 3 : 4} ref={useScrollMemory()}>
       <Loaded answer={useSummary(dagId)} what="its findings">
         {(summary) =>
           dagId ? <OneDag dagId={dagId} fix={fix} summary={summary} /> : <AllDags fix={fix} summary={summary} />
@@ -37,7 +51,7 @@ export function WeavePage({ dagId }: { dagId?: string }) {
 
 function AllDags({ summary, fix }: { summary: Summary; fix: Fix }) {
   const [{ view }, go] = usePlace();
-  const shown = view === "dags" || view === "tables" || view === "digest" ? view : "findings";
+  const shown = view && view in VIEWS ? view : "causes";
   return (
     <>
       <Overview summary={summary} title="Weave" />
@@ -45,17 +59,27 @@ function AllDags({ summary, fix }: { summary: Summary; fix: Fix }) {
         colorPalette="brand"
         lazyMount
         onValueChange={({ value }) =>
-          go({ ...NO_FILTERS, table: "", column: "", view: value === "findings" ? "" : value })
+          go({ ...NO_FILTERS, table: "", column: "", view: value === "causes" ? "" : value })
         }
         unmountOnExit
         value={shown}
       >
-        <Tabs.List fontWeight="bold">
-          <Tabs.Trigger value="findings">Findings</Tabs.Trigger>
-          <Tabs.Trigger value="dags">DAGs</Tabs.Trigger>
-          <Tabs.Trigger value="tables">Tables</Tabs.Trigger>
-          <Tabs.Trigger value="digest">Digest</Tabs.Trigger>
+        <Tabs.List flexWrap="wrap" fontWeight="bold">
+          {Object.entries(VIEWS).map(([value, label]) => (
+            <Tabs.Trigger key={value} value={value}>
+              {label}
+            </Tabs.Trigger>
+          ))}
         </Tabs.List>
+        <Tabs.Content pt={3} value="causes">
+          <Causes onFix={fix} summary={summary} />
+        </Tabs.Content>
+        <Tabs.Content pt={3} value="coverage">
+          <Gaps summary={summary} />
+        </Tabs.Content>
+        <Tabs.Content pt={3} value="readiness">
+          <Ready summary={summary} />
+        </Tabs.Content>
         <Tabs.Content pt={3} value="findings">
           <Findings onFix={fix} summary={summary} />
         </Tabs.Content>

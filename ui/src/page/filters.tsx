@@ -1,6 +1,7 @@
 import { Button, Input, InputGroup, NativeSelect } from "@chakra-ui/react";
 import { useEffect, useRef, useState } from "react";
 import { FiSearch } from "react-icons/fi";
+import { Tick } from "../parts/Tick";
 import { FILTERS, usePlace } from "../places";
 
 export const NO_FILTERS = Object.fromEntries([...FILTERS, "page"].map((key) => [key, ""]));
@@ -24,7 +25,7 @@ export function Search({ label }: { label: string }) {
       <Input
         aria-label={label}
         colorPalette="brand"
-        maxLength={300}
+        maxLength={1000}
         onChange={(event) => type(event.target.value)}
         placeholder={label}
         size="sm"
@@ -66,6 +67,14 @@ export function Choice({ name, label, all, options, said = String }: ChoiceProps
       </NativeSelect.Field>
       <NativeSelect.Indicator />
     </NativeSelect.Root>
+  );
+}
+
+/** The DAGs whose owner is the user. */
+export function Mine() {
+  const [{ mine }, go] = usePlace();
+  return (
+    <Tick checked={Boolean(mine)} label="Mine" labelled onChange={(on) => go({ mine: on ? "1" : "", page: "" })} />
   );
 }
 

@@ -1,7 +1,7 @@
 import { Badge } from "@chakra-ui/react";
 import type { ReactNode } from "react";
 import { FiAlertCircle, FiCheck, FiHelpCircle, FiMinus } from "react-icons/fi";
-import type { DagRow, Finding } from "../documents";
+import type { DagRow, Finding, Readiness } from "../documents";
 import type { TableRow } from "../tables/documents";
 import { count } from "../wording";
 
@@ -27,6 +27,10 @@ export function AnswerBadge({ finding }: { finding: Finding }) {
   if (finding.answer !== "problem") return <Pill look="unchecked">Not checked</Pill>;
   if (finding.confidence === "low") return <Pill look="doubtful">Low confidence</Pill>;
   return <Pill look="problem">Problem</Pill>;
+}
+
+export function ReadyBadge({ state }: { state: Readiness["state"] }) {
+  return state === "not_ready" ? <Pill look="problem">Not ready</Pill> : <Pill look="unchecked">Not known</Pill>;
 }
 
 const STATES = { unchecked: "Not fully checked", no_rule: "No rule", checked: "No problems found" };

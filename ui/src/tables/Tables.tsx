@@ -8,6 +8,7 @@ import { TableBadge } from "../parts/badges";
 import { Go } from "../parts/Go";
 import { Loaded } from "../parts/Loaded";
 import { Notice } from "../parts/Notice";
+import { WRAPPING_ROWS } from "../parts/narrow";
 import { pagePath, usePlace } from "../places";
 import { count, figure } from "../wording";
 import type { TablePage, TableRow } from "./documents";
@@ -57,7 +58,7 @@ function AllTables() {
 function Listing({ tables, search }: { tables: TableRow[]; search?: string }) {
   return (
     <Table.ScrollArea>
-      <Table.Root aria-label="Tables" interactive minWidth="52rem" tableLayout="fixed">
+      <Table.Root aria-label="Tables" css={WRAPPING_ROWS} interactive minWidth="52rem" tableLayout="fixed">
         <Table.Header>
           <Table.Row>
             <Table.ColumnHeader width={52}>Weave</Table.ColumnHeader>
