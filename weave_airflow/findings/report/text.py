@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from weave_airflow.checks.catalogue import FILE_RULES
 from weave_airflow.checks.causes.grouping import as_marked
 from weave_airflow.findings.report.model import Report
 from weave_airflow.findings.report.sentences import (
@@ -35,6 +36,7 @@ def as_text(report: Report, length: Length = Length.ONE_SCREEN) -> str:
     blocks = (
         [headline(report), no_rule_line(report), *report.notices, *notes],
         [*(_causes(report) if length is Length.ONE_SCREEN else _problems(report)), _folded_line(report)],
+        list(_unloaded(report) if length is Length.EVERY_PROBLEM else ()),
         list(_unchecked(report) if length is Length.EVERYTHING else _gaps(report)),
         [_next_line(report, length), _made_line(report)],
     )
@@ -66,6 +68,13 @@ def _notes(finding: Finding, report: Report) -> str:
     before = " It was there before." * (finding.id in report.at_base)
     waived = f' Waived: "{report.waived[finding.id]}".' if finding.id in report.waived else ""
     return f"{_place(finding)}{_snoozed(finding)}{before}{waived} [{finding.id}]"
+
+
+def _unloaded(report: Report) -> Iterator[str]:
+    """A file that did not load fails a check too."""
+    for each in report.findings:
+        if each.answer is Answer.UNCHECKED and each.rule in FILE_RULES:
+            yield f"{sentence(each)} [{each.id}]"
 
 
 def _gaps(report: Report) -> Iterator[str]:
