@@ -97,10 +97,11 @@ def test_a_hidden_failure_and_a_timeout_are_noticed_and_a_retry_is_not(airflow, 
     settle(airflow, ann)
     problems = [f for f in found(ann.get("/weave/report"), answer="problem") if f["dag_id"] in runs]
     assert [(f["rule"], f["dag_id"], f["task_id"]) for f in problems] == [
-        ("loads.partial", "tidy", None),
         ("runs.hidden_failure", "tidy", "work"),
         ("runs.failed", "timing_out", None),
+        ("loads.partial", "tidy", None),
     ]
+    assert [f["caused_by"] for f in problems] == [None, None, problems[0]["id"]]
     assert {m["dag_id"] for m in messages(ann)} & set(runs) == {"tidy", "timing_out"}
 
 
