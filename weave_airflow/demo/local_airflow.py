@@ -186,10 +186,12 @@ class Visitor:
 
     def trigger(self, dag_id: str, **conf: Any) -> str:
         # The audit entry that can give up on SQLite is written before the run is made, so asking again is safe.
-        for _ in range(3):
+        for _ in range(5):
             answer = self.http.post(f"/api/v2/dags/{dag_id}/dagRuns", json={"logical_date": None, "conf": conf})
             if not answer.is_server_error:
                 break
+            # The writers that it held up go first. Asking at once would stall them, and itself, again.
+            time.sleep(2)
         return str(answer.raise_for_status().json()["dag_run_id"])
 
     def wait_for_run(self, dag_id: str, run_id: str) -> str:
