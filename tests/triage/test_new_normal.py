@@ -147,3 +147,10 @@ def test_an_accepted_time_is_the_new_normal_and_a_slower_one_is_caught(rules):
     assert problems(30, 31) != []
     assert problems(accepted=accepted) == problems(30, 31, accepted=accepted) == []
     assert [each.rule for each in problems(30, run(seconds=60.0), accepted=accepted)] == ["runs.slow", "runs.slow_task"]
+
+
+def test_an_acceptance_outlives_the_runs_before_it(lite):
+    shop = Shop(lite, "added")
+    shop.accept(shop.deliver(empty=0.3))
+    shop.feed.runs = shop.feed.runs[:1]
+    assert sure(shop.deliver(empty=0.3)) == []

@@ -117,7 +117,7 @@ def _rows_before_a_difference(dag: Dag, accepted: Finding) -> int | None:
     added = accepted.details.get("batch_rows")
     if not (accepted.details["batch"] == "whole" and then and added and added < then.rows):
         return None
-    return next(s.counts.rows for s in _states(dag, accepted) if s.counts and _is_earlier(s, accepted))
+    return next((s.counts.rows for s in _states(dag, accepted) if s.counts and _is_earlier(s, accepted)), None)
 
 
 def _batch_of(batch: Batch, size: float) -> Batch:
