@@ -154,3 +154,26 @@ def test_an_acceptance_outlives_the_runs_before_it(lite):
     shop.accept(shop.deliver(empty=0.3))
     shop.feed.runs = shop.feed.runs[:1]
     assert sure(shop.deliver(empty=0.3)) == []
+
+
+def test_an_accepted_slowing_clears_and_a_further_one_is_caught():
+    def slowing(*later, accepted=()):
+        dag = dag_with(*[10, 11] * 4, 30, 31, 30, *later, every=timedelta(minutes=10))
+        at = dag.runs[len(later)].ended_at + timedelta(minutes=1)
+        dag = replace(dag, accepted=tuple(replace(each, last_seen=at) for each in accepted))
+        return [each for each in said("runs.slowing", dag) if each.answer == "problem"]
+
+    [found] = slowing()
+    assert (slowing(32, 33, 32, accepted=[found]), len(slowing(32, 33, 32))) == ([], 1)
+    assert [each.details["usual_seconds"] for each in slowing(60, 61, 60, accepted=[found])] == [
+        pytest.approx(30, abs=1)
+    ]
+
+
+def test_accepted_retries_pass_until_there_are_more():
+    def flaky(retried, accepted=()):
+        dag = dag_with(*[10] * (15 - retried), *[run(retried_tasks=frozenset(["load"]))] * retried)
+        return [each for each in said("runs.flaky", replace(dag, accepted=tuple(accepted))) if each.answer == "problem"]
+
+    [found] = flaky(3)
+    assert (flaky(3, [found]), len(flaky(4, [found]))) == ([], 1)
