@@ -39,7 +39,7 @@ def queue(session: Session, now: datetime, dag_ids: Collection[str] | None = Non
     take_turn(session)
     causes = _causes(session, channels)
     chosen = set(store.dags_of_interest(session) if dag_ids is None else dag_ids)
-    groups = ({each.dag_id for each in (c.finding, *c.symptoms)} for its in causes.values() for c in its)
+    groups = ({each.dag_id for each in c.problems} for its in causes.values() for c in its)
     ordered = sorted(chosen.union(*(group for group in groups if group & chosen)))
     snoozed = snoozes.active(session, now).keys()
     news = []
@@ -122,6 +122,8 @@ def _endings(
     session: Session, told: Mapping[store.Key, Followed], dag_ids: list[str], now: datetime
 ) -> tuple[dict[store.Key, Followed], list[tuple[str, Alert]]]:
     """Gives those that are still followed, and the alerts of the others."""
+    if not told:
+        return {}, []
     outcomes: dict[str | None, dict[str, Outcome]] = defaultdict(dict)
     standing: set[str] = set()
     for outcome in findings.load(session, dag_ids):

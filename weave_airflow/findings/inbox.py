@@ -30,7 +30,7 @@ def inbox(session: Session, reader: Reader) -> list[InboxMessage]:
     stored = findings.by_ids(session, {id_ for message in waiting for id_ in message.finding_ids} - read)
     unread = {each.id: each for each in for_reader(session, list(stored.values()), visible) if not each.snooze}
     causes = open_causes(session, visible) if unread else []
-    cause_of = {each.id: cause for cause in causes for each in (cause.finding, *cause.symptoms)}
+    cause_of = {each.id: cause for cause in causes for each in cause.problems}
     rank = {cause.finding.id: place for place, cause in enumerate(causes)}
     worded = []
     for message in waiting:

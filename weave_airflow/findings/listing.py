@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.dags import descriptions_of, owners_of, tags_of
 from weave_airflow.checks.catalogue import FAMILIES, FILE_RULES, RULES
-from weave_airflow.checks.causes.grouping import Cause
+from weave_airflow.checks.causes.grouping import Cause, flattened
 from weave_airflow.findings.report.coverage import Gap
 from weave_airflow.findings.report.model import Report, Tally
 from weave_airflow.findings.report.sentences import sentence, title
@@ -109,9 +109,8 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
 
 
 def _causes_first(session: Session, wanted: FindingFilter, visible: Collection[str]) -> tuple[Finding, ...]:
-    causes, dag_ids = open_causes(session, visible), set(wanted.dag_ids)
+    every, dag_ids = flattened(open_causes(session, visible)), set(wanted.dag_ids)
     read = read_state.of_user(session, wanted.unread_by) if wanted.unread_by else frozenset()
-    every = (*(cause.finding for cause in causes), *(each for cause in causes for each in cause.symptoms))
     return tuple(each for each in every if each.dag_id in dag_ids and each.id not in read and _passes(each, wanted))
 
 
@@ -127,7 +126,7 @@ def cause_list(session: Session, reader: Reader, query: Query) -> list[Cause]:
     return [
         cause
         for cause in causes
-        if any(each.dag_id in chosen and _is_found(each, query.search) for each in (cause.finding, *cause.symptoms))
+        if any(each.dag_id in chosen and _is_found(each, query.search) for each in cause.problems)
     ]
 
 

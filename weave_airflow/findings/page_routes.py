@@ -90,7 +90,7 @@ def causes(editable: Editable, reader: SignedIn, session: Db, filters: Annotated
     owners = owners_of(session, {cause.finding.dag_id for cause in shown})
     return {
         "total": len(every),
-        "problems": sum(1 + len(cause.symptoms) for cause in every),
+        "problems": sum(len(cause.problems) for cause in every),
         "causes": [
             _finding_document(cause.finding, read, editable)
             | {"owners": owners.get(cause.finding.dag_id, []), "symptom_count": len(cause.symptoms)}

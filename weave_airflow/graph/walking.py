@@ -10,9 +10,9 @@ from graphlib import CycleError, TopologicalSorter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from weave_airflow.checks.causes.links import TaskKey
 from weave_airflow.db.tables import node, table_use
 
-TaskKey = tuple[str, str]
 MOST_TASKS = 200
 
 

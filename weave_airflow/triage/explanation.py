@@ -15,12 +15,13 @@ from weave_airflow.airflow_io.metadata.run_facts import RunFacts, last_success, 
 from weave_airflow.airflow_io.parts import DagPart
 from weave_airflow.checks.catalogue import RULES
 from weave_airflow.checks.causes.explaining import is_of_rows
+from weave_airflow.checks.causes.links import TaskKey
 from weave_airflow.checks.obstacles import OTHER, obstacle_of
 from weave_airflow.findings.reports import Reader, open_causes
 from weave_airflow.findings.store import acceptances
 from weave_airflow.findings.store.acceptances import Acceptance
 from weave_airflow.findings.store.history import Event, history_of
-from weave_airflow.graph.walking import MOST_TASKS, TaskKey, from_there_on
+from weave_airflow.graph.walking import MOST_TASKS, from_there_on
 from weave_airflow.isolation import in_thread
 from weave_airflow.model.finding import Answer, Finding
 from weave_airflow.triage.changes import Change, changes_since

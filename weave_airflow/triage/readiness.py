@@ -85,11 +85,7 @@ def readiness(session: Session, reader: Reader, tag: str) -> Readiness:
 def _problems(causes: list[Cause], dag_ids: set[str]) -> Iterator[Reason]:
     """A cause may be in another DAG. A snooze mends nothing."""
     for cause in causes:
-        tiers = {
-            each.tier
-            for each in (cause.finding, *cause.symptoms)
-            if dag_ids & {each.dag_id, *(each.about.dag_ids or ())}
-        }
+        tiers = {each.tier for each in cause.problems if dag_ids & {each.dag_id, *(each.about.dag_ids or ())}}
         if tiers:
             state = State.NOT_READY if Tier.HIGH in tiers else State.NOT_KNOWN
             yield Reason(state, cause_sentence(cause), cause.finding.id)

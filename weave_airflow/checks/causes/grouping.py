@@ -28,6 +28,10 @@ class Cause:
     symptoms: tuple[Finding, ...] = ()
 
     @property
+    def problems(self) -> tuple[Finding, ...]:
+        return self.finding, *self.symptoms
+
+    @property
     def affected(self) -> int:
         """How many other tasks and DAGs have a symptom of it."""
         own = {(self.finding.dag_id, task_id) for task_id in (None, *self.finding.tasks)}
@@ -35,7 +39,7 @@ class Cause:
 
     @property
     def rank(self) -> tuple[int, bool, bool, int, int, int, str, str, str, str]:
-        found, every = self.finding, (self.finding, *self.symptoms)
+        found, every = self.finding, self.problems
         readers = {reader for each in every for reader in each.about.downstream or ()}
         urgent = min(urgency(each.rule) for each in every)
         weight = (urgent >= _YET_TO_HAPPEN, -self.affected, urgent, -len(readers))
@@ -72,10 +76,14 @@ def by_cause(findings: Iterable[Finding], links: Links) -> list[Cause]:
     return sorted(causes, key=lambda cause: cause.rank)
 
 
+def flattened(causes: Sequence[Cause]) -> tuple[Finding, ...]:
+    """Every cause, and then every symptom."""
+    return *(cause.finding for cause in causes), *(each for cause in causes for each in cause.symptoms)
+
+
 def causes_first(findings: Sequence[Finding], links: Links) -> tuple[Finding, ...]:
     """The same findings with `caused_by`. In each tier the causes come before the symptoms."""
-    causes = by_cause(findings, links)
-    problems = (*(cause.finding for cause in causes), *(each for cause in causes for each in cause.symptoms))
+    problems = flattened(by_cause(findings, links))
     unchecked = (each for each in findings if each.answer is Answer.UNCHECKED)
     return tuple(sorted((*problems, *unchecked), key=lambda each: each.tier))
 

@@ -55,7 +55,7 @@ def _causes(report: Report) -> Iterator[str]:
 def _problems(report: Report) -> Iterator[str]:
     failing = {finding.id for finding in report.new_problems}
     causes = as_marked(report.findings)
-    for cause in sorted(causes, key=lambda its: failing.isdisjoint(each.id for each in (its.finding, *its.symptoms))):
+    for cause in sorted(causes, key=lambda its: failing.isdisjoint(each.id for each in its.problems)):
         named = cause.finding.about.cause
         is_shared = bool(named and cause.symptoms) and all(each.about.cause == named for each in cause.symptoms)
         if is_shared:
