@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.alerts.alert import Alert, Backlog, Followed, Incident, State
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import for_each
 from weave_airflow.db.tables import alert, channel, finding, incident, snooze
 from weave_airflow.model.finding import Tier
@@ -61,7 +62,7 @@ def follow(session: Session, before: Mapping[Key, Followed], after: Mapping[Key,
         for (name, id_), new in after.items()
         if before.get((name, id_)) != new
     ]
-    for_each(session, insert(incident), rows)
+    insert_all(session, incident, rows)
 
 
 def post(session: Session, alerts: Iterable[tuple[str, Alert]]) -> None:
@@ -71,7 +72,7 @@ def post(session: Session, alerts: Iterable[tuple[str, Alert]]) -> None:
         | {"state": new.state.value, "message": new.message, "created_at": new.at}
         for name, new in alerts
     ]
-    for_each(session, insert(alert), rows)
+    insert_all(session, alert, rows)
 
 
 def unsent(session: Session, dag_ids: Collection[str], now: datetime) -> dict[Key, int]:

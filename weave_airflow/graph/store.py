@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import for_each, take_turn
 from weave_airflow.db.tables import flow, graph, node, outcome, state, table_use
 from weave_airflow.model.across.graph import DagGraph, Node
@@ -99,7 +100,7 @@ def _replace(session: Session, graphs: Mapping[str, DagGraph], dates: Mapping[st
             for each in its.flows
         )
     for table, rows in ((graph, own), (table_use, uses), (flow, flows)):
-        for_each(session, insert(table), rows)
+        insert_all(session, table, rows)
     _save_nodes(session, [(dag_id, each) for dag_id, its in graphs.items() for each in its.nodes])
 
 
@@ -118,4 +119,4 @@ def _save_nodes(session: Session, nodes: Collection[tuple[str, Node]]) -> None:
         if each.writer:
             row |= {"writer_dag_id": dag_id, "writer_task_id": each.writer, "lost_at": None}
     for_each(session, delete(node).where(node.c.id == bindparam("key")), replaced)
-    for_each(session, insert(node), list(rows.values()))
+    insert_all(session, node, list(rows.values()))

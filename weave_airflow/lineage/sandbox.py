@@ -6,7 +6,7 @@ import resource
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -46,9 +46,10 @@ class Sandbox(SandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
 
-def render_within_limits(template: jinja2.Template, context: Mapping[str, Any]) -> str:
+def render_within_limits(template: jinja2.Template, context: Mapping[str, Any], *, only_names: bool) -> str:
+    """One that has `only_names` to fill in can neither loop nor build a value, so it is not traced."""
     chunks, size = [], 0
-    with _limited():
+    with nullcontext() if only_names else _limited():
         for chunk in template.generate(context):
             size += len(chunk)
             if size > MOST_CHARACTERS:

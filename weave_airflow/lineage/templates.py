@@ -218,7 +218,8 @@ class Renderer:
         if dag.dateless:
             context = {name: value for name, value in context.items() if name not in DATED}
         try:
-            return Rendered(render_within_limits(_compiled(outline, tuple(includes.items())), context), own.used_blank)
+            template = _compiled(outline, tuple(includes.items()))
+            return Rendered(render_within_limits(template, context, only_names=bool(between)), own.used_blank)
         except jinja2.TemplateAssertionError as error:
             return Unrendered(f"its template uses something of the DAG's own ({error.message})")
         except jinja2.TemplateSyntaxError as error:

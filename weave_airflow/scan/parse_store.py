@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import parse
 
@@ -20,4 +21,4 @@ def save(session: Session, parsed: Mapping[str, str]) -> None:
     if parsed:
         take_turn(session)
         session.execute(delete(parse).where(parse.c.dag_id.in_(parsed)))
-        session.execute(insert(parse), [{"dag_id": dag_id, "parsed": text} for dag_id, text in parsed.items()])
+        insert_all(session, parse, [{"dag_id": dag_id, "parsed": text} for dag_id, text in parsed.items()])

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import schedule
 
@@ -37,5 +38,5 @@ def save(session: Session, changed: Mapping[str, Seen]) -> None:
         take_turn(session)
         session.execute(delete(schedule).where(schedule.c.dag_id.in_(changed)))
         rows = [{"dag_id": dag_id, "seen": _SEEN.dump_python(seen, mode="json")} for dag_id, seen in changed.items()]
-        session.execute(insert(schedule), rows)
+        insert_all(session, schedule, rows)
         session.commit()

@@ -239,10 +239,13 @@ class _Reader:
             elif isinstance(ctes := node.args.get("with_"), exp.With):
                 sees_all = child is not ctes or ctes.recursive or self._dialect.ctes_see_all
                 visible = ctes.expressions if sees_all else ctes.expressions[:inside]
-                if any(self._folded(cte.args["alias"].this) == self._folded(table.this) for cte in visible):
+                if any(self._is_same(cte.args["alias"].this, table.this) for cte in visible):
                     return True
             child = node
         return False
+
+    def _is_same(self, one: exp.Identifier, other: exp.Identifier) -> bool:
+        return one.args == other.args or self._folded(one) == self._folded(other)
 
     def _folded(self, identifier: exp.Identifier) -> str:
         return self._dialect.grammar.normalize_identifier(identifier.copy()).name

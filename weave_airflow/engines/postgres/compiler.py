@@ -51,6 +51,7 @@ _BY_RAISER = {
     # A task may add the constraint first, and a stub table has none.
     ("42704", "get_relation_constraint_attnos"): ErrorKind.UNSURE,
 }
+_NO_SESSION = "refused a read-only session"
 _PART = r'"(?:[^"]|"")+"|[\w$]+'
 _DOTTED = re.compile(rf"'?(?:(?:{_PART})\s*\.\s*)*({_PART})")
 
@@ -88,12 +89,27 @@ class PostgresCompiler:
         return replace(database, catalog=catalog, search_path=tuple(schemas), path_assumed=False)
 
     def prepare(self, sql: str, at: Database) -> Refusal | None:
-        with self._transaction(at.search_path):
-            return self._prepare(sql)
+        """In one round trip. The server passes over all that follows a step which fails."""
+        wire = self._wire
+        with _closing_told():
+            wire.enter_pipeline_mode()
+            for command in (begin := _beginning(at.search_path)):
+                wire.send_query_params(command, None)
+            wire.send_prepare(b"", sql.encode())
+            wire.send_query_params(b"ROLLBACK", None)
+            wire.pipeline_sync()
+            *begun, answer, ended, _ = (self._answer() for _ in range(len(begin) + 3))
+            wire.exit_pipeline_mode()
+            if any(each.status != pq.ExecStatus.COMMAND_OK for each in begun):
+                raise UnavailableError(_NO_SESSION)
+            if ended.status != pq.ExecStatus.COMMAND_OK:
+                self._row("ROLLBACK")
+        return _refusal(answer, sql)
 
     def columns(self, query: str, at: Database) -> tuple[Column, ...] | None:
         with self._transaction(at.search_path):
-            if self._prepare(query):
+            self._wire.send_prepare(b"", query.encode())
+            if _refusal(self._answer(), query):
                 return None
             self._wire.send_describe_prepared(b"")
             shape = self._answer()
@@ -114,52 +130,21 @@ class PostgresCompiler:
 
     @contextmanager
     def _transaction(self, search_path: Sequence[str]) -> Iterator[None]:
-        """Nothing is set on the session, which a pooler may hand to someone else, and no lock outlives the question."""
-        begin = f"BEGIN READ ONLY; SET LOCAL lock_timeout = '{LOCK_SECONDS}s'"
-        begin += f"; SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s'"
-        if search_path:
-            begin += "; SET LOCAL search_path = " + ", ".join(map(ENGINE.dialect.quote, search_path))
-        try:
-            self._row(begin)
+        """No lock outlives the question."""
+        with _closing_told():
+            self._row(b"; ".join(_beginning(search_path)).decode())
             try:
                 yield
             except LockedError:
                 self._row("ROLLBACK")
                 raise
             self._row("ROLLBACK")
-        except psycopg.Error:
-            raise UnavailableError("closed the connection") from None
-
-    def _prepare(self, text: str) -> Refusal | None:
-        self._wire.send_prepare(b"", text.encode())
-        answer = self._answer()
-        if answer.status != pq.ExecStatus.FATAL_ERROR:
-            return None
-        field = pq.DiagnosticField
-        code, message, position, raiser = (
-            (answer.error_field(part) or b"").decode()
-            for part in (field.SQLSTATE, field.MESSAGE_PRIMARY, field.STATEMENT_POSITION, field.SOURCE_FUNCTION)
-        )
-        if code in ("55P03", "57014"):
-            raise LockedError
-        if not code or code[:2] in ("08", "53", "57", "58"):
-            raise UnavailableError("closed the connection")
-        kind = _BY_RAISER.get((code, raiser)) or _KINDS.get(code, ErrorKind.UNSURE)
-        at = int(position) - 1 if position else None
-        rest = "" if at is None else text[at:]
-        if kind is ErrorKind.SYNTAX and re.match(r"""\w?&?['"]|\$\w*\$|/\*""", rest) and rest in message:
-            # The quotation of what never closes would run to the end of the statement.
-            message = message.replace(rest, "…").removesuffix(' at or near "…"')
-        name = _missing(rest, message) if kind in (ErrorKind.COLUMN, ErrorKind.TABLE) else None
-        is_sequence = kind is ErrorKind.TABLE and re.search(r"_seq\d*$", name or "")
-        excuse = "that may be the sequence of a column that a task creates" if is_sequence else None
-        return Refusal(kind, message, name, at, code == "42803", excuse)
 
     def _row(self, command: str) -> list[str]:
         self._wire.send_query(command.encode())
         answer = self._answer()
         if answer.status == pq.ExecStatus.FATAL_ERROR:
-            raise UnavailableError("refused a read-only session")
+            raise UnavailableError(_NO_SESSION)
         return next(iter(rows_of(answer)), [])
 
     def _answer(self) -> pq.abc.PGresult:
@@ -173,6 +158,8 @@ class PostgresCompiler:
                 self._wire.consume_input()
             if (result := self._wire.get_result()) is None:
                 return results[-1]
+            if result.status == pq.ExecStatus.PIPELINE_SYNC:
+                return result
             results.append(result)
 
     def _wait(self, event: int) -> None:
@@ -180,6 +167,46 @@ class PostgresCompiler:
             selector.register(self._wire.socket, event)
             if not selector.select(STATEMENT_SECONDS + 2):
                 raise UnavailableError("stopped answering")
+
+
+def _beginning(search_path: Sequence[str]) -> list[bytes]:
+    """Nothing is set on the session, which a pooler may hand to someone else."""
+    settings = {"lock_timeout": f"'{LOCK_SECONDS}s'", "statement_timeout": f"'{STATEMENT_SECONDS}s'"}
+    if search_path:
+        settings["search_path"] = ", ".join(map(ENGINE.dialect.quote, search_path))
+    return [b"BEGIN READ ONLY", *(f"SET LOCAL {name} = {value}".encode() for name, value in settings.items())]
+
+
+@contextmanager
+def _closing_told() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error:
+        raise UnavailableError("closed the connection") from None
+
+
+def _refusal(answer: pq.abc.PGresult, text: str) -> Refusal | None:
+    if answer.status != pq.ExecStatus.FATAL_ERROR:
+        return None
+    field = pq.DiagnosticField
+    code, message, position, raiser = (
+        (answer.error_field(part) or b"").decode()
+        for part in (field.SQLSTATE, field.MESSAGE_PRIMARY, field.STATEMENT_POSITION, field.SOURCE_FUNCTION)
+    )
+    if code in ("55P03", "57014"):
+        raise LockedError
+    if not code or code[:2] in ("08", "53", "57", "58"):
+        raise UnavailableError("closed the connection")
+    kind = _BY_RAISER.get((code, raiser)) or _KINDS.get(code, ErrorKind.UNSURE)
+    at = int(position) - 1 if position else None
+    rest = "" if at is None else text[at:]
+    if kind is ErrorKind.SYNTAX and re.match(r"""\w?&?['"]|\$\w*\$|/\*""", rest) and rest in message:
+        # The quotation of what never closes would run to the end of the statement.
+        message = message.replace(rest, "…").removesuffix(' at or near "…"')
+    name = _missing(rest, message) if kind in (ErrorKind.COLUMN, ErrorKind.TABLE) else None
+    is_sequence = kind is ErrorKind.TABLE and re.search(r"_seq\d*$", name or "")
+    excuse = "that may be the sequence of a column that a task creates" if is_sequence else None
+    return Refusal(kind, message, name, at, code == "42803", excuse)
 
 
 def rows_of(answer: pq.abc.PGresult) -> list[list[str]]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
-from sqlalchemy import delete, func, insert, or_, select
+from sqlalchemy import delete, func, or_, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.db.state import for_each
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.tables import acceptance
 from weave_airflow.model.finding import Answer, Finding, Outcome
 from weave_airflow.model.verdict import About, Confidence
@@ -38,7 +38,7 @@ def put(session: Session, new: Iterable[Acceptance]) -> None:
         | {"user_name": each.by, "reason": each.reason, "accepted_at": each.at}
         for each in new
     ]
-    for_each(session, insert(acceptance), rows)
+    insert_all(session, acceptance, rows)
 
 
 def of_dags(session: Session, dag_ids: Collection[str]) -> dict[str, list[Acceptance]]:

@@ -9,11 +9,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, bindparam, case, delete, func, insert, or_, select, true, update
+from sqlalchemy import and_, bindparam, case, delete, func, or_, select, true, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
 from weave_airflow.checks.catalogue import FILE_RULES
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import for_each, take_turn
 from weave_airflow.db.tables import finding, known, outcome, parse, read_mark, schedule, snooze, tally
 from weave_airflow.findings.store import acceptances, snoozes, tallies
@@ -126,7 +127,7 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
     }
     replaced = [{"dag": dag_id, "of": family} for dag_id, family in fresh.keys() & held.keys()]
     for_each(session, delete(outcome).where(_BY_KEY), replaced)
-    for_each(session, insert(outcome), [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
+    insert_all(session, outcome, [_outcome_row(new) | {"digest": digests[key]} for key, new in fresh.items()])
 
     tallies.save(session, (held | fresh).values())
 
@@ -165,8 +166,8 @@ def _replace(session: Session, fresh: Mapping[Key, Outcome], digests: Mapping[Ke
     for_each(session, delete(read_mark).where(read_mark.c.finding_id.in_(was_resolved)), keys)
     _pass_on(session, [each["key"] for each in keys], left.union(row["id"] for row in unchecked))
     for_each(session, delete(finding).where(by_id), keys)
-    for_each(session, insert(finding), appeared)
-    for_each(session, insert(finding), unchecked)
+    insert_all(session, finding, appeared)
+    insert_all(session, finding, unchecked)
 
 
 def _pass_on(session: Session, ids: Collection[str], taken: set[str]) -> None:

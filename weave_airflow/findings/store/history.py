@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from weave_airflow.db.state import for_each
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.tables import action, finding
 from weave_airflow.findings.store.rows import as_finding
 from weave_airflow.model.finding import Answer, Finding
@@ -40,7 +40,7 @@ class Event:
 def record(session: Session, found: Iterable[Finding], event: Event) -> None:
     done = {"kind": event.what.value, "user_name": event.by, "reason": event.reason, "done_at": event.at}
     faults = dict.fromkeys(each.fault for each in found)
-    for_each(session, insert(action), [{"incident": id_, "table_id": table_id, **done} for id_, table_id in faults])
+    insert_all(session, action, [{"incident": id_, "table_id": table_id, **done} for id_, table_id in faults])
 
 
 def history_of(session: Session, found: Finding) -> list[Event]:

@@ -8,10 +8,10 @@ from datetime import datetime
 from enum import StrEnum
 from itertools import islice
 
-from sqlalchemy import delete, insert, or_, select
+from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
-from weave_airflow.db.state import for_each
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.tables import message, run_end
 
 MOST_SHOWN = 50
@@ -29,7 +29,7 @@ def leave(session: Session, messages: Sequence[Message]) -> None:
         }
         for new in messages
     ]
-    for_each(session, insert(message), rows)
+    insert_all(session, message, rows)
 
 
 def leave_digest(session: Session, user: str, now: datetime) -> None:
@@ -59,7 +59,7 @@ def evaluated(session: Session, run_end_ids: Collection[str]) -> set[str]:
 
 
 def record_evaluated(session: Session, ended_at: Mapping[str, datetime]) -> None:
-    for_each(session, insert(run_end), [{"id": id_, "ended_at": moment} for id_, moment in ended_at.items()])
+    insert_all(session, run_end, [{"id": id_, "ended_at": moment} for id_, moment in ended_at.items()])
 
 
 class MessageKind(StrEnum):

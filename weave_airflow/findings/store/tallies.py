@@ -9,12 +9,12 @@ from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from functools import cache
 
-from sqlalchemy import case, delete, func, insert, select
+from sqlalchemy import case, delete, func, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
 from weave_airflow.checks.catalogue import FAMILIES
-from weave_airflow.db.state import for_each
+from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.tables import outcome, tally
 from weave_airflow.findings.report.build import tally_of
 from weave_airflow.findings.report.model import Report, Tally
@@ -53,7 +53,7 @@ def save(session: Session, outcomes: Iterable[Outcome]) -> None:
         for dag_id, its in by_dag.items()
         if len({frozenset(each.task_ids) for each in its}) == 1
     ]
-    for_each(session, insert(tally), rows)
+    insert_all(session, tally, rows)
 
 
 def of_fresh(session: Session, dag_ids: Collection[str], since: datetime) -> Tallied:

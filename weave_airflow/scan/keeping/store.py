@@ -7,13 +7,14 @@ from dataclasses import asdict
 from datetime import datetime
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.assets import read_awaited
 from weave_airflow.airflow_io.metadata.stamps import definition_stamps, due_stamps, history_stamps
 from weave_airflow.checks.data import DATA
-from weave_airflow.db.state import for_each, take_turn
+from weave_airflow.db.bulk import insert_all
+from weave_airflow.db.state import take_turn
 from weave_airflow.db.tables import known, state
 from weave_airflow.findings.store import acceptances, findings
 from weave_airflow.graph import store as graph_store
@@ -80,6 +81,6 @@ def save(session: Session, learnt: Learnt) -> None:
     """The caller commits."""
     take_turn(session)
     session.execute(delete(known).where(known.c.dag_id.in_(learnt.dags)))
-    for_each(session, insert(known), [{"dag_id": dag_id, **asdict(row)} for dag_id, row in learnt.dags.items()])
+    insert_all(session, known, [{"dag_id": dag_id, **asdict(row)} for dag_id, row in learnt.dags.items()])
     if learnt.files:
         session.execute(update(state).values(file_search=_FILES.dump_json(learnt.files).decode()))
