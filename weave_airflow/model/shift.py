@@ -20,8 +20,18 @@ _LEAST_SHARE = 1e-4
 class Shift:
     # The population stability index over ten quantile bins of the earlier version.
     score: float
-    # The chance of bins at least this different, were both versions drawn from one distribution.
-    chance: float
+    # Of the earlier version and of the later: how many values it has, and each bin's share of them.
+    counts: tuple[int, int]
+    shares: list[tuple[float, float]]
+
+    @property
+    def chance(self) -> float:
+        """Of bins at least this different, were both versions drawn from one distribution."""
+        from scipy.special import chdtrc
+
+        n, m = self.counts
+        terms = [n * m * (a - b) ** 2 / (n * a + m * b) for a, b in self.shares if a + b > 0]
+        return float(chdtrc(max(len(terms) - 1, 1), sum(terms)))
 
 
 class _Curve:
@@ -77,8 +87,6 @@ def deciles(sketch: Sketch) -> list[float]:
 
 
 def shift(before: Sketch, after: Sketch) -> Shift:
-    from scipy.special import chdtrc
-
     earlier, later = _Curve(before), _Curve(after)
     places = sorted(set(earlier.decile_edges()))
     if len(places) == 1 and places[0]:
@@ -86,11 +94,9 @@ def shift(before: Sketch, after: Sketch) -> Shift:
         places.insert(0, places[0] - 1)
     old = _shares([earlier.under[place] for place in places], before.count)
     new = _shares([later.at(before.edges[place], like=earlier) for place in places], after.count)
-    floored = [(max(a, _LEAST_SHARE), max(b, _LEAST_SHARE)) for a, b in zip(old, new, strict=True)]
-    score = sum((b - a) * math.log(b / a) for a, b in floored)
-    n, m = before.count, after.count
-    terms = [n * m * (a - b) ** 2 / (n * a + m * b) for a, b in zip(old, new, strict=True) if a + b > 0]
-    return Shift(score, float(chdtrc(max(len(terms) - 1, 1), sum(terms))))
+    shares = list(zip(old, new, strict=True))
+    floored = [(max(a, _LEAST_SHARE), max(b, _LEAST_SHARE)) for a, b in shares]
+    return Shift(sum((b - a) * math.log(b / a) for a, b in floored), (before.count, after.count), shares)
 
 
 def _shares(under: list[float], count: int) -> list[float]:

@@ -6,12 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 from weave_airflow.model.across.graph import Pairs
 from weave_airflow.model.definition import Use
 from weave_airflow.model.finding import stable_id
 from weave_airflow.model.verdict import IncompleteReason
+
+_id_of_key = lru_cache(maxsize=4096)(stable_id)
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -32,7 +35,7 @@ class Table:
     @property
     def id(self) -> str:
         """Stands for the table in findings and the store, where its key would show a host."""
-        return stable_id(self.key)
+        return _id_of_key(self.key)
 
     @property
     def key(self) -> str:

@@ -187,6 +187,7 @@ class Scanner:
                 if Needs.GRAPH in self._needs and self._analyser.parses[dag.dag_id].has_news:
                     with suppress(Exception):  # it is tried again, where only the graph's family bears that
                         self._graphs.trace(analysed)
+            gc.collect(0)  # its statements' trees are cycles, and are freed fastest while the processor has them cached
         return self._analysed[dag.dag_id]
 
     def _beneath(self, dag: Dag) -> Dag:
@@ -209,7 +210,7 @@ class Scanner:
 def seldom_collecting() -> Iterator[None]:
     """A scan keeps millions of small values, and searching the older ones for garbage slows it by an eighth."""
     usual = gc.get_threshold()
-    gc.set_threshold(20_000, 100, 100)
+    gc.set_threshold(20_000, 1000, 100)
     try:
         yield
     finally:

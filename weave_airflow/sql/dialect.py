@@ -101,6 +101,13 @@ class Dialect:
         return sqlglot.Dialect.get_or_raise(self.name)
 
     @cached_property
+    def keeps_lower_case(self) -> bool:
+        """Its grammar folds no name upwards."""
+        from sqlglot import exp
+
+        return self.grammar.normalize_identifier(exp.to_identifier("a")).name == "a"
+
+    @cached_property
     def strings(self) -> re.Pattern[str]:
         """Finds comments, quoted names and strings. One quote that is misread would turn the rest inside out."""
         if self.quoting:

@@ -39,8 +39,13 @@ def name_of(table: exp.Table, dialect: Dialect, offset: int = 0) -> Name:
         raise _NotFollowedError
     first, last = parts[0].meta.get("start"), parts[-1].meta.get("end")
     span = None if first is None or last is None else (first - offset, last + 1 - offset)
-    catalog, schema, name = ["", "", *(dialect.grammar.normalize_identifier(part).name for part in parts)][-3:]
+    catalog, schema, name = ["", "", *(_normalized(part, dialect) for part in parts)][-3:]
     return Name(catalog, schema, name, span, bool(table.alias))
+
+
+def _normalized(identifier: exp.Identifier, dialect: Dialect) -> str:
+    is_folded = identifier.name.islower() and dialect.keeps_lower_case
+    return (identifier if is_folded else dialect.grammar.normalize_identifier(identifier)).name
 
 
 def read_tree(tree: exp.Expr, text: str, offset: int, dialect: Dialect) -> Statement:
@@ -85,10 +90,12 @@ class _Reader:
             raise _NotFollowedError
 
         tables, functions, incomplete, is_lower = [], [], None, True
-        for node in tree.walk():
+        for node in (nodes := [tree]):
             if isinstance(node, exp.Identifier):
                 is_lower = is_lower and node.name.islower()
-            elif isinstance(node, exp.Table):
+                continue
+            nodes += node.iter_expressions()
+            if isinstance(node, exp.Table):
                 tables.append(node)
             elif isinstance(node, exp.Anonymous):
                 functions.append(node)

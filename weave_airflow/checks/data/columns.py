@@ -10,6 +10,8 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     if not table.long:
         yield Unchecked(f'"{table.label}" has no earlier version on record')
         return
+    if table.latest.counts.columns.layout == table.long[0].counts.columns.layout:
+        return
     types = {column.name: column.type for column in table.latest.counts.columns}
     when = f"after the run that ended on {moment(table.latest.run.ended_at)}"
     for old in table.long[0].counts.columns:

@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +64,7 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
         yield Unchecked(f'"{table.label}" came out with no rows')
         return
     every = _shares((table.latest, *table.recent), counts.columns)
-    earlier, long_shares = every[1:], cache(partial(_shares, table.long, counts.columns))
+    earlier, long_shares = every[1:], None
     is_new = np.count_nonzero(earlier == earlier, axis=0) < MIN_BASELINE
     has_moved = (abs(earlier - every[0]) >= MIN_POINTS / 2).any(axis=0)
     new = [counts.columns.names[place] for place in np.flatnonzero(is_new)]
@@ -73,7 +72,8 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
         column, share = counts.columns[place], float(every[0, place])
         recent = _points(table.recent, earlier[:, place])
         usual = Baseline.of([point.value for point in recent])
-        expected = expect(Point(run.due_at, share), recent, _points(table.long, long_shares()[:, place]))
+        long_shares = _shares(table.long, counts.columns) if long_shares is None else long_shares
+        expected = expect(Point(run.due_at, share), recent, _points(table.long, long_shares[:, place]))
         ordinary = expected.ordinary
         if not ordinary and _could_be_chance(
             column.nulls, counts.rows, expected.value, len(recent), len(counts.columns)
@@ -101,8 +101,8 @@ def _shares(versions: Sequence[Version], columns: Columns) -> NDArray[np.float64
         else:
             its: dict[str, float] = dict(zip(counts.columns.names, counts.columns.nulls, strict=True))
             nulls.append([its.get(name, np.nan) for name in columns.names])
-        rows.append([np.nan if counts.only_rows or not counts.rows else counts.rows])
-    return np.divide(nulls, rows, dtype=np.float64)
+        rows.append(np.nan if counts.only_rows or not counts.rows else counts.rows)
+    return np.array(nulls, np.float64) / np.array(rows, np.float64)[:, None]
 
 
 def _points(versions: Sequence[Version], shares: NDArray[np.float64]) -> list[Point]:

@@ -81,6 +81,8 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
         is_far = stalled or is_material(abs(rows - expected.value), expected.value, 1)
         against = f"a change of {rows - last:+,} where runs usually add about {step.value:,.0f}"
         factor = times(rows - last, step.value) if rows >= last else times(rows, last)
+    elif rows and not any(is_material(abs(rows - each), each, 1) for each in _extremes(long)):
+        return  # whatever is expected lies between those
     else:
         expected = expect(latest, recent, long, _RESOLUTION)
         is_far = is_material(abs(rows - expected.value), expected.value, 1)
@@ -104,6 +106,11 @@ def _bad_runs(table: TableHistory) -> set[str]:
 
 def _points(versions: Sequence[Version]) -> list[Point]:
     return [Point(version.run.due_at, version.amount) for version in versions]
+
+
+def _extremes(points: Sequence[Point]) -> tuple[float, float]:
+    values = [point.value for point in points]
+    return min(values), max(values)
 
 
 def _steps(points: Sequence[Point]) -> list[Point]:

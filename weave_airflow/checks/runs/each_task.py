@@ -60,5 +60,9 @@ def succeeded(task_id: str, run: Run) -> bool:
     return is_timed and task_id not in run.failed_tasks and task_id not in run.skipped_tasks
 
 
+def seconds_of(task_id: str, runs: Iterable[Run]) -> list[float]:
+    return [run.task_seconds[task_id] for run in runs if succeeded(task_id, run)]
+
+
 def times(task_id: str, runs: Iterable[Run]) -> list[Point]:
     return [Point(run.due_at, run.task_seconds[task_id]) for run in runs if succeeded(task_id, run)]

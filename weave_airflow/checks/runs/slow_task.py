@@ -10,6 +10,7 @@ from weave_airflow.checks.runs.each_task import (
     ShortHistoryError,
     each_task,
     has_run,
+    seconds_of,
     succeeded,
     times,
 )
@@ -22,11 +23,12 @@ def judge(task_id: str, runs: Sequence[Run], dag: Dag) -> Problem | None:
     run = runs[0]
     if not succeeded(task_id, run):
         return None
-    latest, *earlier = times(task_id, runs)
-    if len(earlier) < MIN_BASELINE:
+    seconds, *before = seconds_of(task_id, runs)
+    if len(before) < MIN_BASELINE:
         raise ShortHistoryError
-    if latest.value < min(point.value for point in earlier) + MIN_SECONDS:
+    if seconds < min(before) + MIN_SECONDS:
         return None
+    latest, *earlier = times(task_id, runs)
     expected = expect(latest, earlier, times(task_id, (each for each in dag.runs if each.ended_at < run.ended_at)))
     if expected.ordinary or not is_material(latest.value - expected.value, expected.value, MIN_SECONDS, MIN_SHARE):
         return None

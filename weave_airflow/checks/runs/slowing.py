@@ -4,7 +4,7 @@ from statistics import median
 from weave_airflow.checks.baseline import MIN_BASELINE, Point, chart, is_material, without_far_outliers
 from weave_airflow.checks.rule import Accepting, DagRule
 from weave_airflow.checks.runs import rebase
-from weave_airflow.checks.runs.each_task import MIN_SECONDS, MIN_SHARE, each_task, has_run, succeeded, times
+from weave_airflow.checks.runs.each_task import MIN_SECONDS, MIN_SHARE, each_task, has_run, seconds_of, succeeded, times
 from weave_airflow.model.snapshot import Dag, Run
 from weave_airflow.model.verdict import Problem
 from weave_airflow.model.wording import duration, moment
@@ -15,13 +15,13 @@ CHANCE = 0.005
 
 
 def judge(task_id: str, runs: Sequence[Run], dag: Dag) -> Problem | None:
-    points = times(task_id, runs)
-    if len(points) < MIN_BASELINE + LASTING_RUNS or not any(succeeded(task_id, run) for run in runs[:LASTING_RUNS]):
+    values = seconds_of(task_id, runs)
+    if len(values) < MIN_BASELINE + LASTING_RUNS or not any(succeeded(task_id, run) for run in runs[:LASTING_RUNS]):
         return None
-    values = [point.value for point in points]
     now, lowest = median(values[:LASTING_RUNS]), min(values[:LASTING_RUNS])
     if now < min(values) + MIN_SECONDS:
         return None
+    points = times(task_id, runs)
     # The oldest runs, so that a slow climb is not its own baseline.
     old = points[-max(MIN_BASELINE, len(points) // 3) :]
     was = median(point.value for point in old)
