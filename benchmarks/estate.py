@@ -11,6 +11,7 @@ from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator
 from airflow.providers.standard.operators.bash import BashOperator
 from airflow.sdk import DAG, chain
 from airflow.serialization.serialized_objects import DagSerialization
+from playwright.sync_api import Browser, BrowserContext
 from sqlalchemy import Engine, create_engine, update
 from sqlalchemy.orm import Session
 
@@ -117,6 +118,12 @@ class Estate:
                 }
                 session.execute(update(stored.__table__).where(stored.dag_id == dag.dag_id).values(new))
             session.commit()
+
+    def signed_in(self, browser: Browser) -> BrowserContext:
+        token = self.airflow.sign_in("admin").http.headers["Authorization"].removeprefix("Bearer ")
+        context = browser.new_context()
+        context.add_cookies([{"name": "_token", "value": token, "url": self.airflow.url}])
+        return context
 
     def execute(self, *commands: str) -> None:
         with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:

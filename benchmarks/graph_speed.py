@@ -89,10 +89,8 @@ def answers(estate: Estate) -> None:
 def in_a_browser(estate: Estate, screenshots: Path | None) -> None:
     estate.airflow.start("api-server")
     try:
-        token = estate.airflow.sign_in("admin").http.headers["Authorization"].removeprefix("Bearer ")
         with sync_playwright() as playwright:
-            context = playwright.chromium.launch(executable_path=program("chromium")).new_context()
-            context.add_cookies([{"name": "_token", "value": token, "url": estate.airflow.url}])
+            context = estate.signed_in(playwright.chromium.launch(executable_path=program("chromium")))
             taken = defaultdict(list)
             for _ in range(5):
                 with context.new_page() as page:

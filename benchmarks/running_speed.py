@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -105,16 +104,13 @@ def burst(estate: Estate, admin: Visitor) -> None:
     )
 
 
-def run(estate: Estate, is_scanned: bool) -> None:
+def run(estate: Estate) -> None:
     airflow = estate.airflow
     with Path(shutil.copy(ROOT / "dags" / "weave.py", airflow.dags)).open("a") as file:
         file.write(GAUGE)
     # Once a year, since with no schedule at all new versions are not looked for.
     airflow.env |= {"AIRFLOW__CORE__PARALLELISM": "2", "AIRFLOW__WEAVE__SCAN_SCHEDULE": "0 0 1 7 *"}
     airflow.run("dags", "reserialize")
-    if is_scanned:
-        done = subprocess.run(["weave", "scan"], env=airflow.env, stdout=subprocess.DEVNULL, check=False)
-        assert done.returncode in (0, 1)
     try:
         # A DAG processor would find that the DAGs have no files.
         airflow.start("api-server", "scheduler")
@@ -131,15 +127,14 @@ def run(estate: Estate, is_scanned: bool) -> None:
         airflow.stop()
 
 
-def main(dags: int, scanned: bool) -> None:
+def main(dags: int) -> None:
     with Postgres() as postgres, tempfile.TemporaryDirectory() as home, quiet_airflow():
         estate = Estate.build(postgres, Path(home), dags)
         estate.add_measurements()
-        run(estate, scanned)
+        run(estate)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dags", type=int, default=1000)
-    parser.add_argument("--scanned", action="store_true", help="leave the first scan to `weave scan`")
     main(**vars(parser.parse_args()))

@@ -12,19 +12,21 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlglot
+from playwright.sync_api import sync_playwright
 from sqlalchemy.orm import Session
 
 from benchmarks.estate import SQL_TASKS, Estate, dag_id_of, statements
-from tests.support.servers import Postgres
+from tests.support.servers import Postgres, program
 from weave_airflow.airflow_io.quiet import quiet_airflow
 from weave_airflow.cli.database import use_stored_connections
 from weave_airflow.sql.script import read_script
 
-RUN_ENDS = 20
+RUN_ENDS, VIEWS = 20, 15
 FLOOR = (
     "SELECT dag_id, data FROM serialized_dag",
     "SELECT dag_id, run_id, run_type, state, run_after, start_date, end_date FROM dag_run",
@@ -56,15 +58,27 @@ def scan(estate: Estate) -> int:
     return len(judged)
 
 
-def first_view(estate: Estate) -> None:
-    """What the page asks for as it opens."""
-    from weave_airflow.findings import listing
-    from weave_airflow.findings.reports import Reader
-
-    with Session(estate.engine) as session:
-        reader = Reader("admin")
-        listing.summary(session, reader.dag_ids(session))
-        listing.cause_list(session, reader, listing.Query())
+def first_views(*estates: Estate) -> list[dict[str, list[float]]]:
+    """For each, the time until Chromium shows the first cause, and that of the two requests alone. They take turns."""
+    taken = [defaultdict[str, list[float]](list) for _ in estates]
+    with ExitStack() as stack:
+        browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=program("chromium"))
+        for each in estates:
+            stack.callback(each.airflow.stop)
+            each.airflow.start("api-server")
+        visits = [(each, each.airflow.sign_in("admin").http, each.signed_in(browser)) for each in estates]
+        for _ in range(VIEWS):
+            for (estate, http, context), its in zip(visits, taken, strict=True):
+                started = time.perf_counter()
+                for route in ("summary", "causes"):
+                    http.get(f"/weave/page/{route}").raise_for_status()
+                its["answers"].append(time.perf_counter() - started)
+                with context.new_page() as page:
+                    started = time.perf_counter()
+                    page.goto(f"{estate.airflow.url}/plugin/weave")
+                    page.wait_for_function("document.querySelector('[data-finding]') !== null")
+                    its["page"].append(time.perf_counter() - started)
+    return list(taken)
 
 
 def run_end(estate: Estate, number: int) -> None:
@@ -96,7 +110,6 @@ def one_round(estate: Estate, number: int, taken: dict[str, list[float]]) -> Non
     taken["unchanged"].append(timed(estate, scan, judges=0))
     estate.edit(range(7, estate.dags, 100), f"edit {number}")
     taken["changed"].append(timed(estate, scan, judges=len(range(7, estate.dags, 100))))
-    taken["page"] += [timed(estate, first_view) for _ in range(3)]
 
 
 def compare(estate: Estate, larger: Estate, rounds: int) -> None:
@@ -108,6 +121,8 @@ def compare(estate: Estate, larger: Estate, rounds: int) -> None:
         one_round(estate, number, usual)
         if number == rounds // 2:
             one_round(larger, number, large)
+    for taken, views in zip((usual, large), first_views(estate, larger), strict=True):
+        taken |= views
     for number in range(RUN_ENDS):
         for each, taken in ((estate, usual), (larger, large)):
             taken["end"].append(timed(each, run_end, number))
@@ -121,6 +136,7 @@ def compare(estate: Estate, larger: Estate, rounds: int) -> None:
             for name in ("first", "unchanged", "changed")
         ),
         (f"{dags * times:,} DAGs, the page's first view", large["page"], usual["page"], 1),
+        (f"{dags * times:,} DAGs, the server's answers to it", large["answers"], usual["answers"], 1),
         (f"{dags * times:,} DAGs, one run's end", large["end"], usual["end"], 1.5),
     ):
         one, other = statistics.median(ours), statistics.median(theirs)

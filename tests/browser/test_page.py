@@ -271,3 +271,21 @@ def test_scan_now_finds_what_was_fixed_without_a_reload(visit, finding, postgres
     expect(row(page, finding(rule="data.rows", dag_id="shop_sales"))).to_be_visible()
     page.goto(f"{PAGE}?finding={waiting['id']}")
     expect(page.get_by_role("dialog")).to_contain_text("This finding has cleared")
+
+
+def test_a_long_list_of_dags_is_filled_in_when_it_is_reached(visit, finding):
+    def with_many_dags(route):
+        summary = route.fetch().json()
+        route.fulfill(json=summary | {"dag_ids": [*summary["dag_ids"], *(f"more_{n}" for n in range(300))]})
+
+    page = visit("ann", "about:blank")
+    page.route("**/weave/page/summary", with_many_dags)
+    choice = page.get_by_label("DAG", exact=True)
+    for reach in (choice.focus, choice.click):
+        page.goto(f"{ALL}&dag=nightly")
+        expect(choice.locator("option")).to_have_text(["All DAGs", "nightly"])
+        reach()
+        expect(choice.locator("option").last).to_have_text("more_299")
+        expect(choice).to_have_value("nightly")
+    choice.select_option("shop_sales")
+    expect(row(page, finding(rule="data.rows", dag_id="shop_sales"))).to_be_visible()

@@ -12,6 +12,25 @@ from airflow.sdk import DAG
 with DAG("sales"):
     Sql(task_id="load", conn_id="wh", sql="SELECT {} FROM feed")
 """
+MANY = """
+from airflow.providers.common.sql.operators.sql import SQLExecuteQueryOperator as Sql
+from airflow.sdk import DAG
+for number in range(30):
+    with DAG(f"many_{{number}}"):
+        Sql(task_id="load", conn_id="wh", sql="SELECT id FROM {}")
+"""
+# Its first try dies while the file "fail" is there.
+FAULT = """
+import os
+from datetime import timedelta
+
+def misbehave(context):
+    assert context["ti"].try_number > 1 or not os.path.exists(os.environ["AIRFLOW_HOME"] + "/fail")
+
+def task_policy(task):
+    if task.task_id == "plan":
+        task._pre_execute_hook, task.retry_delay = misbehave, timedelta(0)
+"""
 RUNS = "/api/v2/dags/weave/dagRuns"
 
 
@@ -24,6 +43,8 @@ def airflow(postgres, warehouse, tmp_path_factory):
     }
     airflow = new_home(tmp_path_factory.mktemp("versions"), config)
     (airflow.dags / "sales.py").write_text(SALES.format("1"))
+    (airflow.home / "config").mkdir()
+    (airflow.home / "config" / "airflow_local_settings.py").write_text(FAULT)
     airflow.env["AIRFLOW_CONN_WH"] = postgres.connection(warehouse)
     airflow.run("db", "migrate")
     command(airflow, "weave", "init")
@@ -66,3 +87,22 @@ def test_a_new_version_is_judged_unasked_and_a_scan_runs_only_the_tasks_that_hav
     ran = tasks_that_ran(admin, admin.trigger("weave"))
     assert ran == {"plan", "check_tables", "check_schedule", "publish", "publish_schedule"}
     assert admin.get("/weave/report")["notices"] == []
+
+
+def test_many_new_versions_are_judged_by_one_task_and_by_the_others_if_that_fails(airflow):
+    admin = airflow.sign_in("admin")
+    admin.wait_for_dags("weave", "sales")
+    airflow.wait_for("the first scan", lambda: not admin.get("/weave/report")["notices"])
+
+    def tasks_that_judged(table):
+        def problems():
+            return [each for each in found(admin.get("/weave/report"), answer="problem") if table in each["message"]]
+
+        (airflow.dags / "many.py").write_text(MANY.format(table))
+        airflow.wait_for("the problems", lambda: len(problems()) == 30)
+        return tasks_that_ran(admin, admin.get(RUNS, order_by="-id")["dag_runs"][0]["dag_run_id"])
+
+    assert tasks_that_judged("no_such") == {"plan"}
+    (airflow.home / "fail").touch()
+    assert tasks_that_judged("nor_this") >= {"plan", "check_configuration", "publish"}
+    (airflow.home / "fail").unlink()

@@ -3,6 +3,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from airflow.jobs.job import Job
 from airflow.models.dag import DagTag
 
 from weave_airflow.airflow_io import storage
@@ -73,6 +74,31 @@ def test_the_pages_and_the_summary_say_what_the_whole_report_says(session, confi
     assert sum(len(gap.subjects) for gap in whole.gaps) == (whole.dags + whole.tasks).unchecked > 0
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_dags_that_are_counted_by_another_give_the_whole_reports_counts(session, deployment, monkeypatch, seed):
+    dice, now, outcomes = random.Random(seed), datetime.now(UTC), []
+    deployment.insert(Job, job_type="SchedulerJob", state="failed", latest_heartbeat=now - timedelta(minutes=30))
+    ages = (0, 0, 0, 60, 2000, None)  # fresh, from before the scheduler stopped, overdue, and missing
+    patterns = [[dice.choice(ages) for _ in FAMILIES] for _ in range(3)] + [[age] * len(FAMILIES) for age in ages[2:]]
+    for number in range(80):
+        deployment.dag(dag_id := f"d{number}", tasks := TASKS[: dice.randint(1, 2)])
+        covered = frozenset(dice.choice([[""], ["", *tasks]]))
+        for name, age in zip(FAMILIES, dice.choice(patterns), strict=True):
+            if age is not None:
+                as_of, failed = now - timedelta(minutes=age, seconds=dice.random()), dice.random() < 0.03
+                its = TASKS if dice.random() < 0.02 else tasks
+                outcomes.append(Outcome(dag_id, name, as_of, its, covered, frozenset(), (), failed))
+    findings.publish(session, outcomes)
+    visible, read, load = [f"d{number}" for number in range(5, 80)], [], findings.load
+    whole = reports.report_of(session, visible)
+    monkeypatch.setattr(storage, "_MOST_LISTED", 0)
+    monkeypatch.setattr(findings, "load", lambda *given, **how: read.extend(given[1]) or load(*given, **how))
+    summary = listing.summary(session, visible)
+    for name in ("dags", "tasks", "by_dag", "notices", "scanned_at"):
+        assert getattr(summary, name) == getattr(whole, name)
+    assert len(read) < 50
+
+
 @pytest.mark.usefixtures("stored")
 def test_each_filter_keeps_exactly_the_findings_that_it_names(session):
     whole = reports.stored_report(session, ANN).findings
@@ -118,6 +144,7 @@ def test_a_reader_of_too_many_dags_to_list_in_a_query_sees_no_more(session, monk
             listing.cause_list(session, ANN, Query()),
             listing.dag_page(session, ANN, Query(), 0, 50),
             listing.finding_page(session, ANN, Query(answer=Answer.PROBLEM), 0, 500),
+            [[f.id for f in every_page(session, Query(search=word), 60)[1]] for word in ("", "slow")],
         )
 
     expected = seen()

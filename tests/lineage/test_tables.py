@@ -178,6 +178,7 @@ def test_each_way_of_giving_sql_is_followed(project, monkeypatch, body, expected
         ("sql('a', '{% set l = [1] %}{% for a in l %}{% do l.append(1) %}{% endfor %}')", "did not finish"),
         ("sql('a', '{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}')", "RecursionError"),
         ("sql('a', '{{ 9 ** (9 ** 9) }}')", "too large"),
+        ("sql('a', '{{ params.p }}' * 200, params={'p': 'x' * 9999})", "over the limit of 1,000,000 characters"),
         ("sql('a', '{{ ds * 9999999999 }}')", "too large"),
         (
             "sql('a', '{% set n = namespace(s=ds) %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}')",

@@ -58,7 +58,7 @@ class DagRow:
 
 def summary(session: Session, dag_ids: Collection[str]) -> Report:
     """A report that counts every problem, and lists none."""
-    report = outline(session, dag_ids)
+    report = outline(session, dag_ids, only_counts=True)
     stored = pages.count(session, FindingFilter(dag_ids, (Tier.HIGH, Tier.LOW)))
     folded = 0 if Tier.LOW in _listed_tiers() else stored[Tier.LOW]
     return replace(report, problems=report.problems + stored.total(), folded=folded, findings=())
@@ -71,7 +71,7 @@ def dag_page(session: Session, reader: Reader, query: Query, offset: int, limit:
     problems, tags = pages.problems_by_dag(session, dag_ids), tags_of(session, dag_ids)
     rows = [
         DagRow(dag_id, tally, problems[dag_id, Tier.HIGH], problems[dag_id, Tier.LOW], tuple(tags[dag_id]))
-        for dag_id, tally in outline(session, dag_ids).by_dag.items()
+        for dag_id, tally in outline(session, dag_ids, only_counts=True).by_dag.items()
     ]
     rows.sort(key=lambda row: (-row.high, -row.low, not row.tally.unchecked, row.dag_id))
     shown = rows[offset : offset + limit]
@@ -87,7 +87,7 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
     if wanted.words:
         problems = for_reader(session, findings.open_problems(session, wanted.dag_ids), visible)
         wanted = replace(wanted, also=[each.id for each in problems if _is_found(each, query.search)][:_MOST_FOUND])
-    made = list(outline(session, wanted.dag_ids).findings)
+    made = list(outline(session, wanted.dag_ids, only_counts=Tier.UNCHECKED not in wanted.tiers).findings)
     stored = pages.count(session, wanted)
     if query.by_cause:
         dag_ids = set(wanted.dag_ids)

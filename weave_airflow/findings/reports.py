@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.metadata.dags import list_dag_ids
-from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.airflow_io.metadata.definitions import read_definitions, task_counts
 from weave_airflow.airflow_io.metadata.heartbeats import scheduler_stopped_at, silent_processes
 from weave_airflow.airflow_io.versions import version_notice
 from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
@@ -84,14 +84,31 @@ def report_at(session: Session, outcomes: Sequence[Outcome], at: datetime) -> Re
     return _folded(replace(report, findings=causes_first([with_neighbours(f, links) for f in report.findings], links)))
 
 
-def outline(session: Session, dag_ids: Collection[str]) -> Report:
-    """The tallies and notices, with only those findings that are made or merged as a report is read."""
-    now = datetime.now(UTC)
-    since = max(filter(None, (now - settings().overdue_after, scheduler_stopped_at(session))))
-    tallied = tallies.of_fresh(session, set(dag_ids) - findings.with_broken_files(session), since)
-    others = [dag_id for dag_id in dag_ids if dag_id not in tallied.figures]
+def outline(session: Session, dag_ids: Collection[str], *, only_counts: bool = False) -> Report:
+    """The tallies and notices, with only those findings that are made or merged as a report is read.
+
+    With `only_counts` it has not even all of those, and is quick though scans are missing or overdue.
+    """
+    now, stopped = datetime.now(UTC), scheduler_stopped_at(session)
+    due, sound = now - settings().overdue_after, set(dag_ids) - findings.with_broken_files(session)
+    tallied = tallies.of_fresh(session, sound, max(due, stopped or due))
+    stand_ins = _stand_ins(session, sound - tallied.figures.keys(), due, stopped) if only_counts else {}
+    others = [dag_id for dag_id in dag_ids if dag_id not in tallied.figures and dag_id not in stand_ins]
     outcomes = findings.load(session, others, only_broken_files=True)
-    return tallied.added_to(_report(session, others, outcomes, now, live=True, with_gaps=False))
+    return tallied.added_to(_report(session, others, outcomes, now, live=True, with_gaps=False, stand_ins=stand_ins))
+
+
+def _stand_ins(session: Session, dag_ids: set[str], due: datetime, stopped: datetime | None) -> dict[str, str]:
+    """Of the DAGs that a report would count alike, the first stands in for the others."""
+    if not dag_ids:
+        return {}
+    kinds, firsts = tallies.kinds(session, dag_ids, due, stopped), dict[Hashable, str]()
+    kinds |= task_counts(session, dag_ids - kinds.keys())
+    return {
+        dag_id: first
+        for dag_id, kind in kinds.items()
+        if kind is not None and (first := firsts.setdefault(kind, dag_id)) != dag_id
+    }
 
 
 def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
@@ -149,6 +166,7 @@ def _report(
     *,
     live: bool = False,
     with_gaps: bool = True,
+    stand_ins: Mapping[str, str] | None = None,
 ) -> Report:
     config, faults = settings(), [*setting_notices(), *RULE_NOTICES, *engine_notices()]
     task_ids = {outcome.dag_id: outcome.task_ids for outcome in sorted(outcomes, key=lambda outcome: outcome.as_of)}
@@ -164,6 +182,7 @@ def _report(
         notices=[*(silent_processes(session) if live else ()), *faults, *filter(None, [version_notice()])],
         scheduler_stopped_at=scheduler_stopped_at(session) if live else None,
         with_gaps=with_gaps,
+        stand_ins=stand_ins,
     )
 
 

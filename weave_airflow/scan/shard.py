@@ -43,8 +43,6 @@ from weave_airflow.settings import settings
 MOST_SHARDS = 256
 # The outcomes that `publish` gathers before it sends them on.
 _MOST_HELD = 1500
-# For so many new versions, starting another task takes longer than judging them.
-FEW = 25
 # After this long, the warehouses that are left are asked by the shards, side by side.
 _PLANNING_SECONDS = 120
 # More ids than this may not fit a request.
@@ -106,15 +104,16 @@ class ServerSource(KeptSource):
 def plan(ti: Any, source: ServerSource, names: Collection[str]) -> Plan:
     """Finds what has changed, and settles those of the named families that have nothing to judge.
 
-    A scan changes the `weave` DAG's own history, so that is judged here. So are a few new versions, if the run is for
-    them alone.
+    A scan changes the `weave` DAG's own history, so that is judged here. So is up to a shard of new versions, if the
+    run is for them alone: other tasks would take longer to start. Should that fail, the next try leaves them to those.
     """
     families = [family for name, family in FAMILIES.items() if name in names]
     with keeping(source, families, is_full=source.is_full) as keeper:
         own = ti.bundle_instance
         keeper.note_files(search_files({own.name: own.path} | local_bundles()))
         keeper.recall(keeper.dag_ids)
-        if source.conf.get(NEW_CONF_KEY) and len(scope := keeper.redefined()) <= FEW:
+        is_for_new = source.conf.get(NEW_CONF_KEY) and ti.try_number == 1
+        if is_for_new and len(scope := keeper.redefined()) <= settings().shard_size:
             keeper.learn(learnt := scope)
             settled, most, has_tables_to_find = families, 0, False
         else:

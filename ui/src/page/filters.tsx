@@ -44,17 +44,24 @@ type ChoiceProps = {
   said?: (option: string) => string;
 };
 
+// A browser takes long to lay out thousands, so a longer list is filled in when someone reaches for it.
+const MOST_AT_ONCE = 200;
+
 export function Choice({ name, label, all, options, said = String }: ChoiceProps) {
   const [place, go] = usePlace();
   const chosen = place[name] ?? "";
+  const [isReached, setReached] = useState(false);
+  const filled = isReached || options.length <= MOST_AT_ONCE ? options : [];
   // A shared link may name something that this reader's list lacks.
-  const listed = chosen && !options.includes(chosen) ? [chosen, ...options] : options;
+  const listed = chosen && !filled.includes(chosen) ? [chosen, ...filled] : filled;
   return (
     <NativeSelect.Root colorPalette="brand" size="sm" width="8.5rem">
       <NativeSelect.Field
         aria-label={label}
         borderColor={chosen ? "brand.solid" : undefined}
         onChange={(event) => go({ [name]: event.target.value, page: "" })}
+        onFocus={() => setReached(true)}
+        onPointerDown={() => setReached(true)}
         textOverflow="ellipsis"
         value={chosen}
       >

@@ -24,6 +24,7 @@ from weave_airflow.airflow_io.files.import_errors import explain
 from weave_airflow.model.definition import ImportFailure
 from weave_airflow.model.finding import FILE_PREFIX
 from weave_airflow.model.snapshot import Dag
+from weave_airflow.parts import in_parts
 from weave_airflow.settings import settings
 
 # As text, so that one damaged row cannot fail the query.
@@ -45,6 +46,12 @@ def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
             dags[dag_id], bundle=bundle, stale=stale, import_failure=broken.get(id_of_file(bundle, file))
         )
     return list(dags.values())
+
+
+def task_counts(session: Session, dag_ids: Collection[str]) -> dict[str, int]:
+    """Of those that have a definition."""
+    stored = (each for part in in_parts(dag_ids) for each in stored_definitions(session, part))
+    return {dag_id: len(tasks) for dag_id, its in stored if isinstance(tasks := its.get("tasks"), list)}
 
 
 def changed_at(session: Session) -> dict[str, datetime]:

@@ -90,12 +90,12 @@ class PostgresCompiler:
 
     def prepare(self, sql: str, at: Database) -> Refusal | None:
         """In one round trip. The server passes over all that follows a step which fails."""
-        wire = self._wire
+        wire, begin, text = self._wire, _beginning(at.search_path), sql.encode()
         with _closing_told():
             wire.enter_pipeline_mode()
-            for command in (begin := _beginning(at.search_path)):
+            for command in begin:
                 wire.send_query_params(command, None)
-            wire.send_prepare(b"", sql.encode())
+            wire.send_prepare(b"", text)
             wire.send_query_params(b"ROLLBACK", None)
             wire.pipeline_sync()
             *begun, answer, ended, _ = (self._answer() for _ in range(len(begin) + 3))

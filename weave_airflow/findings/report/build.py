@@ -32,37 +32,45 @@ def build_report(
     notices: Sequence[str] = (),
     scheduler_stopped_at: datetime | None = None,
     with_gaps: bool = True,
+    stand_ins: Mapping[str, str] | None = None,
 ) -> Report:
-    """`task_ids` has the DAGs that the reader may see. Outcomes of any other DAG are left out."""
+    """`task_ids` has the DAGs that the reader may see. Outcomes of any other DAG are left out.
+
+    `stand_ins` has further DAGs, which are only counted: each as the one that it is given with.
+    """
+    counted_as = {**{dag_id: dag_id for dag_id in task_ids}, **(stand_ins or {})}
+    weights, lacks = Counter(counted_as.values()), []
     stored = {(outcome.dag_id, outcome.family): outcome for outcome in outcomes if outcome.dag_id in task_ids}
     by_dag: dict[str, list[Outcome]] = {dag_id: [] for dag_id in task_ids}
-    reasons: Counter[tuple[str, str]] = Counter()
     for family in families:
+        reasons = Counter[str]()
         for dag_id, tasks in task_ids.items():
             outcome = stored.get((dag_id, family.name))
             if outcome:
                 by_dag[dag_id].append(outcome)
             if outcome and outcome.failed:
-                reasons[_FAILED, family.topic] += 1
+                reasons[_FAILED] += weights[dag_id]
             if incomplete := _incomplete(family, outcome, tasks, now - overdue_after, scheduler_stopped_at):
                 notice, reason = incomplete
-                reasons[notice, family.topic] += 1
+                reasons[notice] += weights[dag_id]
                 by_dag[dag_id].append(not_judged(family, dag_id, tasks, now, reason))
+        lacks += [text.format(topic=family.topic, dags=count(n, "DAG")) for text, n in sorted(reasons.items())]
 
     findings = sorted((f for found in by_dag.values() for outcome in found for f in outcome.findings), key=_order)
     findings = one_for_each_file(findings)
     dags = {dag_id: tally_of([WHOLE_DAG], found) for dag_id, found in by_dag.items()}
     their_tasks = {dag_id: tally_of(task_ids[dag_id], found) for dag_id, found in by_dag.items()}
+    wholes = {dag_id: dags[dag_id] + their_tasks[dag_id] for dag_id in by_dag}
     return Report(
         project=project,
         generated_at=now,
         scanned_at=min((outcome.as_of for outcome in stored.values()), default=None),
-        dags=sum(dags.values(), Tally()),
-        tasks=sum(their_tasks.values(), Tally()),
-        by_dag={dag_id: dags[dag_id] + their_tasks[dag_id] for dag_id in by_dag},
+        dags=sum((dags[dag_id] * weight for dag_id, weight in weights.items()), Tally()),
+        tasks=sum((their_tasks[dag_id] * weight for dag_id, weight in weights.items()), Tally()),
+        by_dag={dag_id: wholes[its] for dag_id, its in counted_as.items()},
         problems=sum(finding.answer is Answer.PROBLEM for finding in findings),
         findings=tuple(findings),
-        notices=(*notices, *(text.format(topic=topic, dags=count(n, "DAG")) for (text, topic), n in reasons.items())),
+        notices=(*notices, *lacks),
         gaps=gaps_in(task_ids, (outcome for found in by_dag.values() for outcome in found)) if with_gaps else (),
     )
 

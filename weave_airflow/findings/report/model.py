@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 
 from weave_airflow.findings.report.coverage import Gap
@@ -34,6 +34,9 @@ class Tally:
             self.wrote_nothing + other.wrote_nothing,
             self.by_names + other.by_names,
         )
+
+    def __mul__(self, times: int) -> Tally:
+        return Tally(*(times * getattr(self, each.name) for each in fields(self)))
 
 
 @dataclass(frozen=True, slots=True)

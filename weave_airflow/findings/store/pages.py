@@ -47,7 +47,8 @@ def page(session: Session, wanted: FindingFilter, offset: int, limit: int) -> li
         return _Unchecked(session, wanted).page(offset, limit)
     urgent = case({rule_id: urgency(rule_id) for rule_id in RULES}, value=finding.c.rule, else_=urgency(""))
     order = (urgent, finding.c.dag_id, func.coalesce(finding.c.task_id, ""), finding.c.rule, finding.c.id)
-    rows = session.execute(select(finding).where(*_passing(wanted)).order_by(*order).offset(offset).limit(limit))
+    passing = select(finding).where(finding.c.dag_id.in_(wanted.dag_ids), *_passing_in_any_dag(wanted))
+    rows = session.execute(passing.order_by(*order).offset(offset).limit(limit))
     return [as_finding(row) for row in rows]
 
 
@@ -57,16 +58,19 @@ class _Unchecked:
     def __init__(self, session: Session, wanted: FindingFilter) -> None:
         self._session, self._wanted = session, wanted
         self._read = read_state.of_user(session, wanted.unread_by) if wanted.unread_by is not None else frozenset()
-        self._rows = _passing(replace(wanted, tiers=(Tier.UNCHECKED,), unread_by=None))
+        self._dag_ids, its = set(wanted.dag_ids), replace(wanted, tiers=(Tier.UNCHECKED,), unread_by=None)
+        self._rows = [among(finding.c.dag_id, self._dag_ids), *_passing_in_any_dag(its)]
 
     def by_dag(self) -> Counter[str]:
         if not (self._read or self._wanted.words):
             sums = select(finding.c.dag_id, func.sum(func.coalesce(finding.c.subjects, 1))).where(*self._rows)
-            return Counter({dag_id: int(n) for dag_id, n in self._session.execute(sums.group_by(finding.c.dag_id))})
+            rows = self._session.connection().execute(sums.group_by(finding.c.dag_id)).all()
+            return Counter({dag_id: int(n) for dag_id, n in rows if dag_id in self._dag_ids})
         columns = (finding.c.id, finding.c.dag_id, finding.c.task_id, finding.c.rule, finding.c.text, finding.c.others)
         return Counter(
             row.dag_id
             for row in self._session.execute(select(*columns).where(*self._rows))
+            if row.dag_id in self._dag_ids
             for task_id, id_ in ((row.task_id, row.id), *others_in(row.others))
             if self._passes(row, task_id, id_)
         )
@@ -99,10 +103,6 @@ def problems_by_dag(
     query = select(*by, func.count()).where(finding.c.tier < Tier.UNCHECKED, among(finding.c.dag_id, wanted), *tests)
     rows = session.execute(query.group_by(*by))
     return Counter({(dag_id, Tier(tier)): number for dag_id, tier, number in rows if dag_id in wanted})
-
-
-def _passing(wanted: FindingFilter) -> list[ColumnElement[bool]]:
-    return [finding.c.dag_id.in_(wanted.dag_ids), *_passing_in_any_dag(wanted)]
 
 
 def _passing_in_any_dag(wanted: FindingFilter) -> list[ColumnElement[bool]]:

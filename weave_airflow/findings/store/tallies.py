@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from functools import cache
+from typing import Any
 
-from sqlalchemy import case, delete, func, select
+from sqlalchemy import case, delete, false, func, select
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
@@ -31,7 +32,7 @@ class Tallied:
     def added_to(self, report: Report) -> Report:
         dags, tasks, alike = report.dags, report.tasks, Counter(self.figures.values())
         for figures, number in alike.items():
-            own, its_tasks = (Tally(*(number * each for each in part)) for part in json.loads(figures))
+            own, its_tasks = (Tally(*part) * number for part in json.loads(figures))
             dags, tasks = dags + own, tasks + its_tasks
         whole = cache(lambda figures: Tally(*map(sum, zip(*json.loads(figures), strict=True))))
         by_dag = {**report.by_dag, **{dag_id: whole(figures) for dag_id, figures in self.figures.items()}}
@@ -61,7 +62,25 @@ def of_fresh(session: Session, dag_ids: Collection[str], since: datetime) -> Tal
     is_whole = func.count(case((outcome.c.family.in_(FAMILIES) & ~outcome.c.failed, 1))) == len(FAMILIES)
     dates = select(outcome.c.dag_id, func.min(outcome.c.as_of).label("oldest")).where(among(outcome.c.dag_id, dag_ids))
     fresh = dates.group_by(outcome.c.dag_id).having(is_whole, func.count() == len(FAMILIES)).subquery()
-    query = select(tally.c.dag_id, tally.c.figures, fresh.c.oldest).join(fresh, fresh.c.dag_id == tally.c.dag_id)
+    query = select(tally.c.dag_id, tally.c.figures).join(fresh, fresh.c.dag_id == tally.c.dag_id)
+    rows = session.connection().execute(query.where(fresh.c.oldest > since).order_by(fresh.c.oldest)).all()
     wanted = set(dag_ids)
-    rows = [row for row in session.execute(query.where(fresh.c.oldest > since)).all() if row[0] in wanted]
-    return Tallied({row[0]: row[1] for row in rows}, min((row[2] for row in rows), default=None))
+    figures = {dag_id: its for dag_id, its in rows if dag_id in wanted}
+    oldest = select(func.min(outcome.c.as_of)).where(outcome.c.dag_id.in_(list(figures)[:1]))
+    return Tallied(figures, session.scalar(oldest))
+
+
+def kinds(session: Session, dag_ids: Collection[str], due: datetime, stopped: datetime | None) -> dict[str, Hashable]:
+    """By DAG, oldest first, all that a report's counts of it depend on. None where that takes reading its outcomes."""
+    is_early = outcome.c.as_of <= stopped if stopped else false()
+    standing = case((outcome.c.as_of < due, 1), (is_early, 2), else_=0)
+    query = select(outcome.c.dag_id, tally.c.figures, outcome.c.family, outcome.c.failed, standing)
+    query = query.outerjoin(tally, tally.c.dag_id == outcome.c.dag_id).where(among(outcome.c.dag_id, dag_ids))
+    found, wanted = defaultdict[str, list[Any]](list), set(dag_ids)
+    for row in session.connection().execute(query.order_by(outcome.c.as_of)).all():
+        found[row[0]].append(row[1:])
+    return {
+        dag_id: frozenset(its) if its[0][0] and all(each[1] in FAMILIES for each in its) else None
+        for dag_id, its in found.items()
+        if dag_id in wanted
+    }
