@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
 from typing import Annotated
@@ -29,6 +30,15 @@ METRICS_VARIABLE = "weave_metrics_secret"
 
 def dags_of(user: BaseUser, *, to_edit: bool = False) -> frozenset[str]:
     return frozenset(get_auth_manager().get_authorized_dag_ids(user=user, method="PUT" if to_edit else "GET"))
+
+
+def may_edit(user: BaseUser, dag_ids: Collection[str]) -> frozenset[str]:
+    """Those of them that `dags_of` would give to edit."""
+    teams, by_team = DagModel.get_dag_id_to_team_name_mapping(list(dag_ids)), defaultdict(set)
+    for dag_id in dag_ids:
+        by_team[teams.get(dag_id)].add(dag_id)
+    ask = partial(get_auth_manager().filter_authorized_dag_ids, user=user, method="PUT")
+    return frozenset(dag_id for team, its in by_team.items() for dag_id in ask(dag_ids=its, team_name=team))
 
 
 def may_trigger(user: BaseUser, dag_id: str) -> bool:

@@ -15,7 +15,7 @@ from weave_airflow.airflow_io.metadata.dags import owners_of, scan_is_running, t
 from weave_airflow.checks.catalogue import FAMILIES, RULES, can_be_accepted
 from weave_airflow.db.sessions import Db
 from weave_airflow.findings import listing
-from weave_airflow.findings.access import FINDING_ID, Editable, MayScan, SignedIn
+from weave_airflow.findings.access import FINDING_ID, MayScan, SignedIn, editable_among
 from weave_airflow.findings.report.document import as_document, finding_document, gap_document, tally_document
 from weave_airflow.findings.report.sentences import no_rule_line, symptoms_sentence
 from weave_airflow.findings.reports import narrowed
@@ -76,12 +76,13 @@ def dags(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) ->
 
 
 @router.get("/causes")
-def causes(editable: Editable, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+def causes(user: User, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
     assert reader.name is not None
     every = listing.cause_list(session, reader, filters)
     shown = every[filters.offset : filters.offset + filters.limit]
     read = read_state.of_user(session, reader.name, among=[cause.finding.id for cause in shown])
     owners = owners_of(session, {cause.finding.dag_id for cause in shown})
+    editable = editable_among(user, session, (cause.finding for cause in shown))
     return {
         "total": len(every),
         "problems": sum(len(cause.problems) for cause in every),
@@ -107,19 +108,21 @@ def coverage(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]
 
 
 @router.get("/findings")
-def findings(editable: Editable, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
+def findings(user: User, reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]) -> dict[str, Any]:
     page = listing.finding_page(session, reader, filters, filters.offset, filters.limit)
+    editable = editable_among(user, session, page.findings)
     return {"total": page.total, "findings": [_finding_document(each, page.read, editable) for each in page.findings]}
 
 
 @router.get("/findings/{finding_id}")
 def finding(
-    editable: Editable, reader: SignedIn, session: Db, finding_id: Annotated[str, Path(pattern=FINDING_ID)]
+    user: User, reader: SignedIn, session: Db, finding_id: Annotated[str, Path(pattern=FINDING_ID)]
 ) -> dict[str, Any]:
     assert reader.name is not None
     found, is_open = listing.one_finding(session, reader, finding_id)
     rule = RULES.get(found.rule)
-    return _finding_document(found, read_state.of_user(session, reader.name, among=[found.id]), editable) | {
+    read = read_state.of_user(session, reader.name, among=[found.id])
+    return _finding_document(found, read, editable_among(user, session, [found])) | {
         "open": is_open,
         "about": rule and {"checks": rule.checks, "leaves_out": rule.leaves_out, "advice": rule.advice},
     }

@@ -9,9 +9,11 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from pydantic import AwareDatetime, BaseModel, Field, StringConstraints, field_validator
 
+from weave_airflow.airflow_io.access import User
 from weave_airflow.db.sessions import Db
+from weave_airflow.db.state import require_migrated
 from weave_airflow.findings import reports
-from weave_airflow.findings.access import FINDING_ID, Editable, SignedIn
+from weave_airflow.findings.access import FINDING_ID, Editable, SignedIn, reader_of
 from weave_airflow.findings.inbox import inbox
 from weave_airflow.findings.report.document import as_document, finding_document, timestamp
 from weave_airflow.findings.report.model import Report
@@ -91,7 +93,11 @@ def unsnooze(editable: Editable, reader: SignedIn, session: Db, body: FindingIds
 
 
 @router.get("/messages")
-def get_messages(reader: SignedIn, session: Db) -> dict[str, Any]:
+def get_messages(user: User, session: Db) -> dict[str, Any]:
+    # Every open tab of Airflow's asks, and most often there is no need to work out which DAGs its user may see.
+    require_migrated(session)
+    has_any = messages.has_any(session, user.get_name())
+    session.rollback()
     return {
         "messages": [
             {
@@ -103,7 +109,7 @@ def get_messages(reader: SignedIn, session: Db) -> dict[str, Any]:
                 "text": each.text,
                 "findings": [finding_document(finding) for finding in each.findings],
             }
-            for each in inbox(session, reader)
+            for each in (inbox(session, reader_of(user, session)) if has_any else ())
         ]
     }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 
 from weave_airflow.engines.registry import table_of_asset
@@ -24,6 +25,9 @@ def declared(use: Use, name: Name, *, creates: bool = False) -> Statement:
         return Statement("", reads=(name,))
     made = (Effect(Action.CREATE, name, conditional=True),) if creates and use in (Use.REPLACES, Use.APPENDS) else ()
     return Statement("", effects=(Effect(_DECLARED[use], name), *made))
+
+
+_NONE = frozenset[Table]()
 
 
 class Ledger:
@@ -142,31 +146,28 @@ class Ledger:
         if incomplete is None and definition.in_house and not self._uses:
             incomplete = "it is an in-house operator, which may store what its query returns"
 
-        def lasting(tables: set[Table]) -> frozenset[Table]:
-            return frozenset(table for table in tables if table.schema != TEMPORARY)
+        def lasting(tables: Collection[Table]) -> frozenset[Table]:
+            return frozenset([table for table in tables if table.schema != TEMPORARY]) if tables else _NONE
 
-        def used(use: Use) -> frozenset[Table]:
-            return lasting({table for table, its in self._uses.items() if its is use})
-
+        by_use: dict[Use, list[Table]] = defaultdict(list)
+        for table, use in self._uses.items():
+            by_use[use].append(table)
+        replaces, appends, views = lasting(by_use[Use.REPLACES]), lasting(by_use[Use.APPENDS]), self.views()
         # Beside a write, they would pass for its sources.
-        borrowed = set() if used(Use.REPLACES) or used(Use.APPENDS) else self._borrows_columns
+        borrowed = set() if replaces or appends else self._borrows_columns
         return TaskTables(
             lasting(self._reads | borrowed | inlets | set(self._moved.values())),
-            used(Use.REPLACES),
-            used(Use.APPENDS),
-            used(Use.CLEARS),
-            used(Use.DROPS),
+            replaces,
+            appends,
+            lasting(by_use[Use.CLEARS]),
+            lasting(by_use[Use.DROPS]),
             lasting(self._makes | self._alters),
             lasting(self._makes),
             lasting(self._renamed),
             frozenset(self._objects),
             incomplete,
-            frozenset(
-                (table, source)
-                for table in used(Use.REPLACES) | used(Use.APPENDS) | self.views().keys()
-                for source in self._made_from(table)
-            ),
-            frozenset(self.views()),
+            frozenset((table, source) for table in replaces.union(appends, views) for source in self._made_from(table)),
+            frozenset(views),
             self._was_watched,
         )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import AliasChoices, Field
@@ -40,7 +41,9 @@ class About:
     upstream: tuple[tuple[str, str], ...] | None = None
 
     def as_evidence(self) -> dict[str, Any]:
-        evidence = {name: value for name in _ABOUT if (value := getattr(self, name)) is not None}
+        if (values := _VALUES(self)).count(None) == len(values):
+            return {}
+        evidence = {name: value for name, value in zip(_ABOUT, values, strict=True) if value is not None}
         for name in evidence.keys() & {"downstream", "upstream"}:
             evidence[name] = [{"dag_id": dag_id, "task_id": task_id} for dag_id, task_id in evidence[name]]
         return {name: list(value) if isinstance(value, tuple) else value for name, value in evidence.items()}
@@ -54,6 +57,7 @@ class About:
 
 
 _ABOUT = dict.fromkeys(each.name for each in fields(About))
+_VALUES = attrgetter(*_ABOUT)
 
 
 @dataclass(frozen=True, slots=True)

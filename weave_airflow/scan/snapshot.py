@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from weave_airflow.airflow_io.metadata.assets import read_awaited
 from weave_airflow.airflow_io.metadata.attempts import read_attempts, read_next_due
 from weave_airflow.airflow_io.metadata.dags import read_dag_status
-from weave_airflow.airflow_io.metadata.definitions import read_definitions
+from weave_airflow.airflow_io.metadata.definitions import read_definitions, stored_definitions
 from weave_airflow.airflow_io.metadata.runs import read_runs, run_window
 from weave_airflow.airflow_io.metadata.unfinished import read_unfinished
 from weave_airflow.checks.data import DATA
@@ -115,13 +115,14 @@ def snapshot(session: Session, dag_ids: Collection[str], now: datetime, needs: N
     measured = read_measurements(session, run_window(dag_ids, now), judged) if history else {}
     unfinished = read_unfinished(session, dag_ids, now) if Needs.RUNS in needs else {}
     observed = read_observed(session, dag_ids)
-    events = read_schedules(session, dag_ids, now) if Needs.SCHEDULES in needs else {}
+    stored = dict(stored_definitions(session, dag_ids))
+    events = read_schedules(session, stored, now) if Needs.SCHEDULES in needs else {}
     across = _across(session, dag_ids, now) if Needs.GRAPH in needs else {}
     accepted = acceptances.of_dags(session, dag_ids) if needs & (Needs.RUNS | Needs.GRAPH | Needs.COMPILED) else {}
     remembered = findings.remembered(session, dag_ids) if Needs.COMPILED in needs else {}
     faulty = findings.faulty_writes(session, dag_ids, DATA.name) if measured else {}
     dags = []
-    for dag in read_definitions(session, dag_ids):
+    for dag in read_definitions(session, dag_ids, stored.items()):
         runs = tuple(
             _with_measurements(run, measured.get((dag.dag_id, run.run_id))) for run in history.get(dag.dag_id, ())
         )

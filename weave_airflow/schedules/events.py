@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.definitions.embedding import stored_events
-from weave_airflow.airflow_io.metadata.definitions import stored_definitions
 from weave_airflow.airflow_io.metadata.schedules import are_paused, read_pauses, scheduler_uptime, started_runs
 from weave_airflow.model.schedule import Event, Schedules
 from weave_airflow.schedules import store
 from weave_airflow.schedules.fires import declared_event, timetable_event
 
 
-def read_schedules(session: Session, dag_ids: Collection[str], now: datetime) -> dict[str, Schedules]:
+def read_schedules(
+    session: Session, definitions: Mapping[str, Mapping[str, Any]], now: datetime
+) -> dict[str, Schedules]:
     """It goes by what `track_changes` has remembered."""
-    paused = are_paused(session, dag_ids)
+    paused = are_paused(session, definitions)
     pauses = read_pauses(session, [dag_id for dag_id in paused if paused[dag_id]])
     seen, runs, up = store.load(session, paused), started_runs(session, paused, now), scheduler_uptime(session)
     found = {}
-    for dag_id, stored in stored_definitions(session, paused):
-        if dag_id not in seen or "timetable" not in stored:
+    for dag_id in paused:
+        if dag_id not in seen or "timetable" not in (stored := definitions[dag_id]):
             found[dag_id] = Schedules(
                 (Event("unknown", now, incomplete_reason="its stored schedule could not be read"),)
             )

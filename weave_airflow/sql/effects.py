@@ -11,9 +11,15 @@ from sqlglot import exp
 from weave_airflow.sql.dialect import Dialect
 from weave_airflow.sql.statement import Action, Effect, Name, Statement
 
-_VOLATILE = re.compile(
-    r"uuid|\w_timestamp\b|\b(now|current_time|localtime(stamp)?|getdate|sysdate|rand|random|nextval)\b"
-)
+# By a part of what each finds, which is much faster to look for.
+_VOLATILE = {
+    "uuid": "uuid",
+    "time": r"\w_timestamp\b|\b(current_time|localtime(stamp)?)\b",
+    "date": r"\b(getdate|sysdate)\b",
+    "rand": r"\brand(om)?\b",
+    "now": r"\bnow\b",
+    "nextval": r"\bnextval\b",
+}
 # Built-in functions that the parser has no node for, and that touch no table.
 _BUILT_IN = re.compile(
     r"pg_|regexp_|array_|jsonb?_(agg|array|build|each|extract|object|p[aor]|set|strip|t[oy]|insert|contains|length|valid)"
@@ -126,7 +132,7 @@ class _Reader:
             incomplete_reason=incomplete or next(map(_calling, calls), None),
             calls=() if incomplete else tuple(calls),
             has_odd_call=bool(functions),
-            volatile=bool(_VOLATILE.search(text.lower())),
+            volatile=_is_volatile(text.lower()),
             names_only=isinstance(tree, exp.TruncateTable),
             columns_only=isinstance(tree, exp.Create) and self._effects[-1].action is not Action.CREATE_FILLED,
         )
@@ -256,6 +262,10 @@ class _Reader:
 
     def _folded(self, identifier: exp.Identifier) -> str:
         return self._dialect.grammar.normalize_identifier(identifier.copy()).name
+
+
+def _is_volatile(text: str) -> bool:
+    return any(re.search(pattern, text) for part, pattern in _VOLATILE.items() if part in text)
 
 
 def _gives_no_rows(query: exp.Expr | None) -> bool:

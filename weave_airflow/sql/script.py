@@ -61,7 +61,8 @@ def read_script(text: str, dialect: Dialect) -> tuple[Statement, ...]:
             incomplete = "its SQL holds a procedural block"
             statements.append(replace(_not_understood(text[start:], incomplete, whole=False), line=line))
             break
-        statements.append(replace(_read(text, part, dialect), line=line))
+        statement = _read(text, part, dialect)
+        statements.append(statement if statement.line == line else replace(statement, line=line))
     return tuple(statements)
 
 

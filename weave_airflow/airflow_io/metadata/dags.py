@@ -54,10 +54,12 @@ class DagStatus:
 
 
 def tags_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:
-    tags = defaultdict(list)
-    for dag_id, name in session.execute(select(DagTag.dag_id, DagTag.name).where(among(DagTag.dag_id, dag_ids))).all():
+    """One that has none gives an empty list, and is not among the keys."""
+    tags, wanted = defaultdict(list), set(dag_ids)
+    rows = session.execute(select(DagTag.dag_id, DagTag.name).where(among(DagTag.dag_id, wanted))).all()
+    for dag_id, name in sorted(tuple(row) for row in rows if row.dag_id in wanted):
         tags[dag_id].append(name)
-    return {dag_id: sorted(tags[dag_id]) for dag_id in dag_ids}
+    return tags
 
 
 def owners_of(session: Session, dag_ids: Collection[str]) -> dict[str, list[str]]:

@@ -31,10 +31,13 @@ from weave_airflow.settings import settings
 _CONTENT = (cast(SerializedDagModel._data, Text), SerializedDagModel._data_compressed)
 
 
-def read_definitions(session: Session, dag_ids: Collection[str]) -> list[Dag]:
+def read_definitions(
+    session: Session, dag_ids: Collection[str], at_hand: Iterable[tuple[str, dict[str, Any]]] | None = None
+) -> list[Dag]:
+    """`at_hand` is what `stored_definitions` has already given."""
     own_maps = settings().operators
     dags = {dag_id: Dag(dag_id, unreadable=not dag_id.startswith(FILE_PREFIX)) for dag_id in sorted(dag_ids)}
-    for dag_id, stored in stored_definitions(session, dag_ids):
+    for dag_id, stored in stored_definitions(session, dag_ids) if at_hand is None else at_hand:
         with suppress(AttributeError, KeyError, TypeError, ValueError):
             dags[dag_id] = read_stored(dag_id, stored, own_maps)
     broken = broken_files(session)

@@ -52,7 +52,8 @@ def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
     rows, last = table.latest.amount, table.recent[0].amount
     unit = "byte" if table.latest.counts.only_size else "row"
     latest, bad = Point(table.latest.run.due_at, rows), _bad_runs(table)
-    recent, long = (_points([v for v in its if v.run.run_id not in bad]) for its in (table.recent, table.long))
+    recent = _points([version for version in table.recent if version.run.run_id not in bad])
+    long = recent if table.long == table.recent else _points([v for v in table.long if v.run.run_id not in bad])
     usual = Baseline.of([point.value for point in recent])
     steps = _steps(recent)
     growth = [step.value for step in steps]

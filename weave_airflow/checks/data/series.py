@@ -125,13 +125,13 @@ def growth_of(table: TableHistory) -> list[Batch] | None:
     if has_batch(table):
         return None
     batches = table.latest.state.batches
-    is_replaced = batches is not None and batches.cut is Cut.WHOLE and not batches.is_cumulative
+    if batches is not None and batches.cut is Cut.WHOLE and not batches.is_cumulative:  # it is replaced
+        return None
     versions = [version for version in (table.latest, *table.recent) if not version.counts.only_rows]
     has_figures = batches is not None and batches.is_cumulative and len(batches.series) > MIN_BASELINE + 1
     wholes = [batch for batch in batches.series if batch.empty] if batches and has_figures else []
     sizes = [each.rows for each in wholes] if has_figures else [each.counts.rows for each in versions]
-    gains = [newer - older for newer, older in pairwise(sizes)]
-    if is_replaced or min(gains, default=0) < 0 or sum(gain > 0 for gain in gains[1:]) < MIN_BASELINE:
+    if len(set(sizes[1:])) <= MIN_BASELINE or sizes != sorted(sizes, reverse=True):
         return None
     # Earlier measurements have rows and NULLs alone.
     wholes = wholes or [

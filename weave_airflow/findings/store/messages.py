@@ -38,6 +38,10 @@ def leave_digest(session: Session, user: str, now: datetime) -> None:
     leave(session, [Message(user, MessageKind.DIGEST, now)])
 
 
+def has_any(session: Session, user: str) -> bool:
+    return session.scalar(select(message.c.id).where(message.c.user_name == user).limit(1)) is not None
+
+
 def waiting(session: Session, user: str, dag_ids: Collection[str], read: Set[str]) -> list[Message]:
     """Newest first, passing over those whose findings have all been read."""
     visible = or_(message.c.dag_id.is_(None), message.c.dag_id.in_(dag_ids))
