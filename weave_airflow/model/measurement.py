@@ -76,6 +76,10 @@ class Columns(Sequence[ColumnCount]):
     def names(self) -> list[str]:
         return _arrays(self.layout)[0]
 
+    @property
+    def has_decimal(self) -> bool:
+        return any(_arrays(self.layout)[2])
+
     def __iter__(self) -> Iterator[ColumnCount]:
         names, types, decimal = _arrays(self.layout)
         return map(ColumnCount, names, types, self.nulls, decimal)

@@ -43,9 +43,9 @@ class _Curve:
 
     def decile_edges(self) -> list[int]:
         """The places of the edges nearest over each tenth. An edge may stand a few rows short of its tenth."""
-        count = self.sketch.count
-        wanted = (tenth * count / BINS - max(2, count / 400) for tenth in range(1, BINS))
-        return [min(bisect_left(self.under, rows), len(self.edges) - 1) for rows in wanted]
+        count, last = self.sketch.count, len(self.edges) - 1
+        short = max(2, count / 400)
+        return [bisect_left(self.under, tenth * count / BINS - short, 0, last) for tenth in range(1, BINS)]
 
     def at(self, edge: float, like: _Curve | None = None) -> float:
         """Where a crowded bin's rows lie is unknown. They are taken to lie as those of `like` do."""

@@ -53,9 +53,7 @@ def _weighed(table: TableHistory, column: str, drawn: dict[str, list[float]], va
 def _of_the_whole(table: TableHistory) -> Iterator[Problem | Unchecked]:
     after, before = table.latest.state.after, _before(table)
     # Where Weave only counts, it does not know which columns are decimal.
-    if not any(column.decimal for column in table.latest.counts.columns) and not (
-        after and after.incomplete_reason == NO_SKETCHES
-    ):
+    if not table.latest.counts.columns.has_decimal and not (after and after.incomplete_reason == NO_SKETCHES):
         return
     if incomplete := _incomplete(before, after, looked=table.latest.state.before is not None):
         yield Unchecked(f'"{table.label}" {incomplete}')

@@ -14,9 +14,8 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from weave_airflow.checks.rule import Family
-from weave_airflow.model.across.index import FileSearch
 from weave_airflow.scan.keeping.keeper import Keeper, News, keeping
-from weave_airflow.scan.protocol import Verdicts
+from weave_airflow.scan.protocol import Survey, Verdicts
 from weave_airflow.scan.scanner import Progress
 from weave_airflow.scan.snapshot import DatabaseSource
 
@@ -43,7 +42,7 @@ def judge_on_cores(
             given = (
                 theirs,
                 replace(source, dag_ids=share),
-                keeper.files,
+                keeper.survey_of(share),
                 keeper.dag_ids,
                 outdated.intersection(share),
                 families,
@@ -69,7 +68,7 @@ def judge_on_cores(
 def _judge_share(
     pipe: Connection,
     source: DatabaseSource,
-    files: FileSearch,
+    survey: Survey,
     present: Collection[str],
     outdated: Collection[str],
     families: Sequence[Family],
@@ -79,8 +78,10 @@ def _judge_share(
     assert isinstance(engine, Engine)
     engine.dispose(close=False)  # the connections that it has inherited are not its own
     try:
-        with Session(engine) as session, keeping(replace(source, session=session), families, is_full=is_full) as keeper:
-            keeper.note_files(files)
+        with (
+            Session(engine) as session,
+            keeping(replace(source, session=session), families, is_full=is_full, survey=survey) as keeper,
+        ):
             keeper.recall(present)
             keeper.learn(outdated, families, keeper.dag_ids)
             keeper.keep(outdated)

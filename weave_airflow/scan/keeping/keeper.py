@@ -22,7 +22,7 @@ from weave_airflow.model.tables import Table
 from weave_airflow.parts import in_parts
 from weave_airflow.scan.keeping.fingerprints import Fingerprints, Known
 from weave_airflow.scan.keeping.knowledge import Knowledge
-from weave_airflow.scan.protocol import KeptSource, KnownRow, Learnt, Verdicts
+from weave_airflow.scan.protocol import KeptSource, KnownRow, Learnt, Survey, Verdicts
 from weave_airflow.scan.scanner import Progress, Scanner, scanning
 from weave_airflow.settings import settings
 
@@ -43,9 +43,9 @@ class News:
 class Keeper:
     """It covers the DAGs of its source. `is_full` has it trust nothing that is stored."""
 
-    def __init__(self, source: KeptSource, scanner: Scanner, *, is_full: bool) -> None:
+    def __init__(self, source: KeptSource, scanner: Scanner, survey: Survey, *, is_full: bool) -> None:
         self._source, self.scanner, self._is_full = source, scanner, is_full
-        self._survey = source.survey(None)
+        self._survey = survey
         self.as_of, self.dag_ids = self._survey.as_of, sorted(self._survey.dags)
         self._knowledge = Knowledge(source, self._meet)
         self._known = self._knowledge.known
@@ -93,9 +93,8 @@ class Keeper:
         """Leaves these to other tasks. Until they are done, the index is incomplete."""
         self._source.keep_known(Learnt({each: KnownRow(self._survey.dags[each].version_at) for each in dag_ids}))
 
-    @property
-    def files(self) -> FileSearch:
-        return self._survey.files
+    def survey_of(self, dag_ids: Collection[str]) -> Survey:
+        return replace(self._survey, dags={each: self._survey.dags[each] for each in dag_ids})
 
     def note_files(self, files: FileSearch) -> None:
         if files != self._survey.files:
@@ -201,8 +200,11 @@ class Keeper:
 
 
 @contextmanager
-def keeping(source: KeptSource, families: Sequence[Family], *, is_full: bool = False) -> Iterator[Keeper]:
+def keeping(
+    source: KeptSource, families: Sequence[Family], *, is_full: bool = False, survey: Survey | None = None
+) -> Iterator[Keeper]:
+    """`survey` is one of the source's DAGs that has been made already."""
     warehouses = Warehouses(settings().connections)
     warehouses.reads_stamps = True
     with scanning(source.only(()), families, warehouses) as scanner:
-        yield Keeper(source, scanner, is_full=is_full)
+        yield Keeper(source, scanner, survey or source.survey(None), is_full=is_full)
