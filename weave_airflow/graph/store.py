@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, select, update
 from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
@@ -35,7 +35,7 @@ def former_writers(
         queries = [known.where(is_lately)]
     else:
         known = known.where(node.c.writer_dag_id.is_not(None), node.c.lost_at.is_(None) | is_lately)
-        queries = [known.where(node.c.id.in_(part)) for part in in_parts(table_ids)]
+        queries = [known.where(its) for its in _among_nodes(table_ids)]
     return {table_id: (dag_id, task_id) for query in queries for table_id, dag_id, task_id in session.execute(query)}
 
 
@@ -78,6 +78,11 @@ def tidy(session: Session, now: datetime) -> None:
     session.execute(update(node).where(*has_lost).values(lost_at=now))
 
 
+def _among_nodes(ids: Collection[str]) -> Iterator[ColumnElement[bool]]:
+    """They are written out, or a plan that was kept while the table was empty would try each on every row."""
+    return (node.c.id.in_(bindparam(None, part, expanding=True, literal_execute=True)) for part in in_parts(ids))
+
+
 def _remove(session: Session, dag_ids: Collection[str]) -> None:
     session.execute(update(state).values(graph_is_untidy=True))
     for table in (graph, table_use, flow):
@@ -107,7 +112,7 @@ def _replace(session: Session, graphs: Mapping[str, DagGraph], dates: Mapping[st
 def _save_nodes(session: Session, nodes: Collection[tuple[str, Node]]) -> None:
     """Several DAGs describe one table, and not all can reach its database or know what it is."""
     ids = {each.id for _, each in nodes}
-    held = (row for part in in_parts(ids) for row in session.execute(select(node).where(node.c.id.in_(part))))
+    held = (row for its in _among_nodes(ids) for row in session.execute(select(node).where(its)))
     rows = {row.id: dict(row._mapping) for row in held}
     replaced = [{"key": key} for key in rows]
     for dag_id, each in nodes:
