@@ -99,6 +99,22 @@ def test_dags_that_are_counted_by_another_give_the_whole_reports_counts(session,
     assert len(read) < 50
 
 
+def test_a_dag_that_is_scanned_during_a_summary_does_not_make_others_pass(session, deployment, monkeypatch):
+    for dag_id in DAGS:
+        deployment.dag(dag_id)
+    load, subjects = findings.load, frozenset(["", *TASKS])
+
+    def meanwhile(session, dag_ids, **how):
+        monkeypatch.setattr(findings, "load", load)
+        [first], now = dag_ids, datetime.now(UTC)
+        findings.publish(session, [Outcome(first, name, now, TASKS, subjects, frozenset(), ()) for name in FAMILIES])
+        return load(session, dag_ids, **how)
+
+    monkeypatch.setattr(findings, "load", meanwhile)
+    dags = listing.summary(session, DAGS).dags
+    assert (dags.checked, dags.unchecked) == (1, 3)
+
+
 @pytest.mark.usefixtures("stored")
 def test_each_filter_keeps_exactly_the_findings_that_it_names(session):
     whole = reports.stored_report(session, ANN).findings

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from sqlalchemy.orm import Session
 
@@ -92,23 +93,38 @@ def outline(session: Session, dag_ids: Collection[str], *, only_counts: bool = F
     now, stopped = datetime.now(UTC), scheduler_stopped_at(session)
     due, sound = now - settings().overdue_after, set(dag_ids) - findings.with_broken_files(session)
     tallied = tallies.of_fresh(session, sound, max(due, stopped or due))
-    stand_ins = _stand_ins(session, sound - tallied.figures.keys(), due, stopped) if only_counts else {}
-    others = [dag_id for dag_id in dag_ids if dag_id not in tallied.figures and dag_id not in stand_ins]
-    outcomes = findings.load(session, others, only_broken_files=True)
-    return tallied.added_to(_report(session, others, outcomes, now, live=True, with_gaps=False, stand_ins=stand_ins))
-
-
-def _stand_ins(session: Session, dag_ids: set[str], due: datetime, stopped: datetime | None) -> dict[str, str]:
-    """Of the DAGs that a report would count alike, the first stands in for the others."""
-    if not dag_ids:
-        return {}
-    kinds, firsts = tallies.kinds(session, dag_ids, due, stopped), dict[Hashable, str]()
-    kinds |= task_counts(session, dag_ids - kinds.keys())
-    return {
+    rest = sound - tallied.figures.keys() if only_counts else set()
+    kinds, firsts = _kinds(session, rest, due, stopped, partial(task_counts, session)), dict[Hashable, str]()
+    # Of the DAGs that a report would count alike, the first stands in for the others.
+    stand_ins = {
         dag_id: first
         for dag_id, kind in kinds.items()
         if kind is not None and (first := firsts.setdefault(kind, dag_id)) != dag_id
     }
+    others = [dag_id for dag_id in dag_ids if dag_id not in tallied.figures and dag_id not in stand_ins]
+    outcomes = findings.load(session, others, only_broken_files=True)
+
+    def as_read(ids: Collection[str]) -> dict[str, int]:
+        return {dag.dag_id: len(dag.task_ids) for dag in read_definitions(session, ids)}
+
+    # One that has been scanned meanwhile, or whose definition is damaged, does not speak for the others.
+    if any(kinds[id_] != kind for id_, kind in _kinds(session, set(stand_ins.values()), due, stopped, as_read).items()):
+        return outline(session, dag_ids)
+    return tallied.added_to(_report(session, others, outcomes, now, live=True, with_gaps=False, stand_ins=stand_ins))
+
+
+def _kinds(
+    session: Session,
+    dag_ids: set[str],
+    due: datetime,
+    stopped: datetime | None,
+    count_tasks: Callable[[Collection[str]], Mapping[str, int]],
+) -> dict[str, Hashable]:
+    """That of a DAG which no scan has reached is the number of its tasks."""
+    if not dag_ids:
+        return {}
+    kinds = tallies.kinds(session, dag_ids, due, stopped)
+    return {**kinds, **count_tasks(dag_ids - kinds.keys())}
 
 
 def for_reader(session: Session, found: Sequence[Finding], visible: Collection[str]) -> tuple[Finding, ...]:
