@@ -27,6 +27,12 @@ from weave_airflow.cli.database import use_stored_connections
 from weave_airflow.sql.script import read_script
 
 RUN_ENDS, VIEWS = 20, 15
+ANSWERS = {
+    "the first view": ("summary", "causes"),
+    "Coverage": ("coverage?limit=50",),
+    "DAGs": ("dags",),
+    "All Findings": ("findings",),
+}
 FLOOR = (
     "SELECT dag_id, data FROM serialized_dag",
     "SELECT dag_id, run_id, run_type, state, run_after, start_date, end_date FROM dag_run",
@@ -59,7 +65,7 @@ def scan(estate: Estate) -> int:
 
 
 def first_views(*estates: Estate) -> list[dict[str, list[float]]]:
-    """For each, the time until Chromium shows the first cause, and that of the two requests alone. They take turns."""
+    """For each, the time until Chromium shows the first cause, and those of requests alone. They take turns."""
     taken = [defaultdict[str, list[float]](list) for _ in estates]
     with ExitStack() as stack:
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=program("chromium"))
@@ -69,10 +75,11 @@ def first_views(*estates: Estate) -> list[dict[str, list[float]]]:
         visits = [(each, each.airflow.sign_in("admin").http, each.signed_in(browser)) for each in estates]
         for _ in range(VIEWS):
             for (estate, http, context), its in zip(visits, taken, strict=True):
-                started = time.perf_counter()
-                for route in ("summary", "causes"):
-                    http.get(f"/weave/page/{route}").raise_for_status()
-                its["answers"].append(time.perf_counter() - started)
+                for name, routes in ANSWERS.items():
+                    started = time.perf_counter()
+                    for route in routes:
+                        http.get(f"/weave/page/{route}").raise_for_status()
+                    its[name].append(time.perf_counter() - started)
                 with context.new_page() as page:
                     started = time.perf_counter()
                     page.goto(f"{estate.airflow.url}/plugin/weave")
@@ -136,7 +143,7 @@ def compare(estate: Estate, larger: Estate, rounds: int) -> None:
             for name in ("first", "unchanged", "changed")
         ),
         (f"{dags * times:,} DAGs, the page's first view", large["page"], usual["page"], 1),
-        (f"{dags * times:,} DAGs, the server's answers to it", large["answers"], usual["answers"], 1),
+        *((f"{dags * times:,} DAGs, the server's answers for {name}", large[name], usual[name], 1) for name in ANSWERS),
         (f"{dags * times:,} DAGs, one run's end", large["end"], usual["end"], 1.5),
     ):
         one, other = statistics.median(ours), statistics.median(theirs)

@@ -75,28 +75,60 @@ def test_the_pages_and_the_summary_say_what_the_whole_report_says(session, confi
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_dags_that_are_counted_by_another_give_the_whole_reports_counts(session, deployment, monkeypatch, seed):
+def test_dags_that_are_only_counted_give_the_whole_reports_counts_and_pages(session, deployment, monkeypatch, seed):
     dice, now, outcomes = random.Random(seed), datetime.now(UTC), []
     deployment.insert(Job, job_type="SchedulerJob", state="failed", latest_heartbeat=now - timedelta(minutes=30))
     ages = (0, 0, 0, 60, 2000, None)  # fresh, from before the scheduler stopped, overdue, and missing
     patterns = [[dice.choice(ages) for _ in FAMILIES] for _ in range(3)] + [[age] * len(FAMILIES) for age in ages[2:]]
-    for number in range(80):
+    for number in range(200):
         deployment.dag(dag_id := f"d{number}", tasks := TASKS[: dice.randint(1, 2)])
         covered = frozenset(dice.choice([[""], ["", *tasks]]))
+        subject, reason = dice.choice(["", tasks[0]]), dice.choice(["no run of it has ended", "it is odd", None, None])
         for name, age in zip(FAMILIES, dice.choice(patterns), strict=True):
             if age is not None:
                 as_of, failed = now - timedelta(minutes=age, seconds=dice.random()), dice.random() < 0.03
                 its = TASKS if dice.random() < 0.02 else tasks
-                outcomes.append(Outcome(dag_id, name, as_of, its, covered, frozenset(), (), failed))
+                unchecked = covered & {subject} if reason and name == "runs" else frozenset()
+                found = [Finding(stable_id(dag_id), Answer.UNCHECKED, "runs.failed", dag_id, subject or None, reason)]
+                outcomes.append(
+                    Outcome(dag_id, name, as_of, its, covered, unchecked, tuple(found[: len(unchecked)]), failed)
+                )
     findings.publish(session, outcomes)
-    visible, read, load = [f"d{number}" for number in range(5, 80)], [], findings.load
+    visible, read, load = [f"d{number}" for number in range(5, 200)], [], findings.load
     whole = reports.report_of(session, visible)
     monkeypatch.setattr(storage, "_MOST_LISTED", 0)
     monkeypatch.setattr(findings, "load", lambda *given, **how: read.extend(given[1]) or load(*given, **how))
     summary = listing.summary(session, visible)
     for name in ("dags", "tasks", "by_dag", "notices", "scanned_at"):
         assert getattr(summary, name) == getattr(whole, name)
-    assert len(read) < 50
+    reader = Reader("ann", frozenset(visible))
+    assert 0 < len(read) < len(visible) * 2 / 3
+    read.clear()
+    gaps = listing.gap_list(session, reader, Query(), 5)
+    assert [(gap.obstacle, gap.count, gap.subjects) for gap in gaps] == [
+        (gap.obstacle, gap.count, gap.subjects[:5]) for gap in whole.gaps
+    ]
+    assert len(gaps) == 3
+    assert len(set(read)) < len(visible) * 2 / 3
+    for query in (Query(), Query(family="runs")):
+        read.clear()
+        wanted = [each.id for each in whole.findings if each.rule.startswith(query.family or "")]
+        made = [id_ for id_ in wanted if id_ not in {stable_id(dag_id) for dag_id in visible}]
+        for offset in (0, dice.randrange(len(made)), len(made) - 3):
+            page = listing.finding_page(session, reader, query, offset, 40)
+            assert page.total == len(wanted)
+            assert [each.id for each in page.findings][: len(made) - offset] == made[offset : offset + 40]
+        assert len(set(read)) < len(visible) * 2 / 3
+
+
+def test_a_rule_that_picks_dags_by_id_or_raises_is_counted_for_each_unscanned_dag(session, deployment, monkeypatch):
+    picky = replace(RULES["runs.failed"], id="runs.picky", applies=lambda dag: dag.dag_id == "beta" and dag.tasks[0])
+    monkeypatch.setitem(FAMILIES, "runs", replace(FAMILIES["runs"], rules=(*FAMILIES["runs"].rules, picky)))
+    monkeypatch.setattr(reports, "_DAG_RULES", [*reports._DAG_RULES, picky])
+    for dag_id in DAGS:
+        deployment.dag(dag_id)
+    page = listing.finding_page(session, ANN, Query(rule=picky.id), 0, 10)
+    assert (page.total, [each.dag_id for each in page.findings]) == (1, ["beta"])
 
 
 def test_a_dag_that_is_scanned_during_a_summary_does_not_make_others_pass(session, deployment, monkeypatch):

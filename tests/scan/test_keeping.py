@@ -31,6 +31,7 @@ from weave_airflow.engines.connections import Warehouses
 from weave_airflow.engines.link import Link
 from weave_airflow.engines.postgres.compiler import PostgresCompiler
 from weave_airflow.findings import reports
+from weave_airflow.findings.report.coverage import counts_of
 from weave_airflow.findings.store import acceptances, findings
 from weave_airflow.model.measurement import Columns, Counts, Measurement, TableState
 from weave_airflow.model.tables import Table, TaskTables
@@ -202,6 +203,7 @@ def agreement(world, steps):
             short, long = (
                 make(session, list_dag_ids(session, world.now)) for make in (reports.outline, reports.report_of)
             )
+            assert reports.gap_counts(session, list_dag_ids(session, world.now)) == counts_of(long.gaps)
         assert [getattr(short, part) for part in TALLIES] == [getattr(long, part) for part in TALLIES]
         kept += 1 - len(scan.outcomes) / max(len(whole), 1)
     return kept / steps

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -75,11 +75,23 @@ def _remembered(family: Family, dag: Dag) -> dict[str, dict[str, int]]:
 
 def not_judged(family: Family, dag_id: str, task_ids: Sequence[str], as_of: datetime, reason: str) -> Outcome:
     """The outcome of a family that did not run. Nobody knows which tasks it applies to, so all are unchecked."""
-    rules = [rule for rule in family.rules if not isinstance(rule, DagRule) or rule.applies(Dag(dag_id))]
-    rules = rules or list(family.rules)
+    rules = could_apply(family.rules, dag_id) or family.rules
     subjects = frozenset([WHOLE_DAG, *(task_ids if family.judges_tasks else ())])
     findings = tuple(_finding(rule, dag_id, WHOLE_DAG, Unchecked(reason, interrupted=True)) for rule in rules)
     return Outcome(dag_id, family.name, as_of, tuple(task_ids), subjects, subjects, findings, failed=True)
+
+
+def could_apply(rules: Iterable[Rule], dag_id: str) -> list[Rule]:
+    """To a DAG of which only the id is known."""
+    dag, found = Dag(dag_id), []
+    for rule in rules:
+        try:
+            fits = not isinstance(rule, DagRule) or rule.applies(dag)
+        except Exception:  # noqa: BLE001
+            fits = True
+        if fits:
+            found.append(rule)
+    return found
 
 
 def is_a_crash(finding: Finding) -> bool:

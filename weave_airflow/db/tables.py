@@ -5,7 +5,7 @@ from sqlalchemy.dialects import mysql
 
 from weave_airflow.airflow_io.storage import StringID, UtcDateTime
 
-REVISION = "0009"
+REVISION = "0010"
 VERSION_TABLE = "alembic_version_weave"
 MAX_USER_NAME = 512
 # On MySQL, plain text holds 64 KB, and "Ann" would be the user "ann".
@@ -47,13 +47,13 @@ outcome = Table(
     Column("expires_at", UtcDateTime),
 )
 
-# How many of a DAG's subjects its outcomes have checked, so that a summary need not read those. A DAG has none while
-# they are not of the same tasks.
+# How many of a DAG's subjects its outcomes have checked, and left unchecked for each kind of reason, so that a count
+# need not read those. A DAG has none while they are not of the same tasks.
 tally = Table(
     "weave_tally",
     metadata,
     Column("dag_id", StringID(), primary_key=True),
-    Column("figures", String(200), nullable=False),
+    Column("figures", Text, nullable=False),
 )
 
 finding = Table(

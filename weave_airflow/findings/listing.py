@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from pydantic import BaseModel
@@ -12,10 +12,19 @@ from sqlalchemy.orm import Session
 from weave_airflow.airflow_io.metadata.dags import descriptions_of, owners_of, tags_of
 from weave_airflow.checks.catalogue import FAMILIES, FILE_RULES, RULES
 from weave_airflow.checks.causes.grouping import Cause, flattened
-from weave_airflow.findings.report.coverage import Gap
+from weave_airflow.findings.report.coverage import Gap, first_of
 from weave_airflow.findings.report.model import Report, Tally
 from weave_airflow.findings.report.sentences import sentence, title
-from weave_airflow.findings.reports import NotFoundError, Reader, for_reader, narrowed, open_causes, outline, report_of
+from weave_airflow.findings.reports import (
+    NotFoundError,
+    Reader,
+    for_reader,
+    gap_counts,
+    narrowed,
+    open_causes,
+    outline,
+    report_of,
+)
 from weave_airflow.findings.store import findings, pages, read_state
 from weave_airflow.findings.store.pages import FindingFilter
 from weave_airflow.model.finding import Answer, Finding, Tier
@@ -87,25 +96,36 @@ def finding_page(session: Session, reader: Reader, query: Query, offset: int, li
     if wanted.words:
         problems = for_reader(session, findings.open_problems(session, wanted.dag_ids), visible)
         wanted = replace(wanted, also=[each.id for each in problems if _is_found(each, query.search)][:_MOST_FOUND])
-    made = list(outline(session, wanted.dag_ids, only_counts=Tier.UNCHECKED not in wanted.tiers).findings)
+    left_out = read_state.of_user(session, reader.name) if query.unread else frozenset()
+    # A word or a read mark tells apart the findings of DAGs that are otherwise alike.
+    only_counts = Tier.UNCHECKED not in wanted.tiers or not (wanted.words or left_out)
+    report = outline(session, wanted.dag_ids, only_counts=only_counts)
+    made = list(report.findings)
     stored = pages.count(session, wanted)
     if query.by_cause:
         dag_ids = set(wanted.dag_ids)
         problems = tuple(each for each in flattened(open_causes(session, visible)) if each.dag_id in dag_ids)
         made = [*problems, *(finding for finding in made if finding.answer is Answer.UNCHECKED)]
         stored = Counter({Tier.UNCHECKED: stored[Tier.UNCHECKED]})
-    left_out = read_state.of_user(session, reader.name) if query.unread else frozenset()
-    made = [finding for finding in made if finding.id not in left_out and _passes(finding, wanted)]
-    shown: list[Finding] = []
+
+    def passing(found: Iterable[Finding], tier: Tier) -> list[Finding]:
+        return [each for each in found if each.tier is tier and each.id not in left_out and _passes(each, wanted)]
+
+    shown, total = list[Finding](), stored.total()
     for tier in sorted(wanted.tiers):
-        its = [finding for finding in made if finding.tier is tier]
-        shown += its[offset : offset + limit - len(shown)]
-        offset = max(offset - len(its), 0)
+        its = passing(made, tier)
+        number, start = len(its), offset
+        if tier is Tier.UNCHECKED and report.stand_ins:
+            by_dag = report.with_those_alike(Counter(each.dag_id for each in its))
+            on_page, start = pages.dags_on_page(by_dag, offset, limit - len(shown))
+            number, its = by_dag.total(), passing(outline(session, on_page).findings, tier)
+        shown += its[start : start + limit - len(shown)]
+        offset, total = max(offset - number, 0), total + number
         if offset < stored[tier] and len(shown) < limit:
             shown += pages.page(session, replace(wanted, tiers=(tier,)), offset, limit - len(shown))
         offset = max(offset - stored[tier], 0)
     read = read_state.of_user(session, reader.name, among=[finding.id for finding in shown])
-    return FindingPage(len(made) + stored.total(), for_reader(session, shown, visible), read)
+    return FindingPage(total, for_reader(session, shown, visible), read)
 
 
 def cause_list(session: Session, reader: Reader, query: Query) -> list[Cause]:
@@ -124,8 +144,14 @@ def cause_list(session: Session, reader: Reader, query: Query) -> list[Cause]:
     ]
 
 
-def gap_list(session: Session, reader: Reader, query: Query) -> tuple[Gap, ...]:
-    return report_of(session, _chosen(session, reader.dag_ids(session), query, reader.name)).gaps
+def gap_list(session: Session, reader: Reader, query: Query, limit: int) -> tuple[Gap, ...]:
+    """Each lists up to `limit` subjects, and only their DAGs are read."""
+    counts = gap_counts(session, _chosen(session, reader.dag_ids(session), query, reader.name))
+    listed = {dag_id for by_dag in counts.values() for dag_id in pages.dags_on_page(by_dag, 0, limit)[0]}
+    for by_dag in counts.values():
+        for dag_id in listed:
+            del by_dag[dag_id]
+    return first_of(report_of(session, listed).gaps, counts, limit)
 
 
 def _is_found(finding: Finding, search: str) -> bool:

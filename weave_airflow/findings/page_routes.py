@@ -100,9 +100,8 @@ def coverage(reader: SignedIn, session: Db, filters: Annotated[Filters, Query()]
     """`limit` is for the subjects under each reason."""
     return {
         "gaps": [
-            gap_document(gap)
-            | {"subjects": [asdict(each) | {"file": _file(each.dag_id)} for each in gap.subjects[: filters.limit]]}
-            for gap in listing.gap_list(session, reader, filters)
+            gap_document(gap) | {"subjects": [asdict(each) | {"file": _file(each.dag_id)} for each in gap.subjects]}
+            for gap in listing.gap_list(session, reader, filters, filters.limit)
         ]
     }
 

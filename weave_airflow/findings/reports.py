@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,11 +14,14 @@ from weave_airflow.airflow_io.metadata.dags import list_dag_ids
 from weave_airflow.airflow_io.metadata.definitions import read_definitions, task_counts
 from weave_airflow.airflow_io.metadata.heartbeats import scheduler_stopped_at, silent_processes
 from weave_airflow.airflow_io.versions import version_notice
-from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES
+from weave_airflow.checks.catalogue import FAMILIES, RULE_NOTICES, RULES
 from weave_airflow.checks.causes.grouping import Cause, by_cause, causes_first
 from weave_airflow.checks.causes.links import Links
+from weave_airflow.checks.engine import could_apply
+from weave_airflow.checks.rule import DagRule
 from weave_airflow.engines.registry import engine_notices
 from weave_airflow.findings.report.build import build_report, one_for_each_file
+from weave_airflow.findings.report.coverage import Counts, counts_of
 from weave_airflow.findings.report.downstream import with_neighbours
 from weave_airflow.findings.report.model import Report
 from weave_airflow.findings.store import findings, read_state, snoozes, tallies
@@ -26,6 +30,8 @@ from weave_airflow.model.finding import FILE_PREFIX, Finding, Outcome
 from weave_airflow.model.verdict import Confidence
 from weave_airflow.model.wording import UserError, quoted
 from weave_airflow.settings import setting_notices, settings
+
+_DAG_RULES = [rule for rule in RULES.values() if isinstance(rule, DagRule)]
 
 
 class NotFoundError(UserError):
@@ -90,6 +96,22 @@ def outline(session: Session, dag_ids: Collection[str], *, only_counts: bool = F
 
     With `only_counts` it has not even all of those, and is quick though scans are missing or overdue.
     """
+    tallied, report = _in_short(session, dag_ids, only_counts=only_counts, with_gaps=False)
+    return tallied.added_to(report)
+
+
+def gap_counts(session: Session, dag_ids: Collection[str]) -> Counts:
+    tallied, report = _in_short(session, dag_ids, only_counts=True, with_gaps=True)
+    counts = tallied.gap_counts()
+    for name, by_dag in counts_of(report.gaps).items():
+        counts.setdefault(name, Counter()).update(report.with_those_alike(by_dag))
+    return counts
+
+
+def _in_short(
+    session: Session, dag_ids: Collection[str], *, only_counts: bool, with_gaps: bool
+) -> tuple[tallies.Tallied, Report]:
+    """The DAGs whose stored counts still hold, and a report of the rest."""
     now, stopped = datetime.now(UTC), scheduler_stopped_at(session)
     due, sound = now - settings().overdue_after, set(dag_ids) - findings.with_broken_files(session)
     tallied = tallies.of_fresh(session, sound, max(due, stopped or due))
@@ -99,18 +121,22 @@ def outline(session: Session, dag_ids: Collection[str], *, only_counts: bool = F
     stand_ins = {
         dag_id: first
         for dag_id, kind in kinds.items()
-        if kind is not None and (first := firsts.setdefault(kind, dag_id)) != dag_id
+        if kind is not None and (first := firsts.setdefault((kind, *_rules_for(dag_id)), dag_id)) != dag_id
     }
     others = [dag_id for dag_id in dag_ids if dag_id not in tallied.figures and dag_id not in stand_ins]
-    outcomes = findings.load(session, others, only_broken_files=True)
+    outcomes = findings.load(session, others, only_broken_files=not with_gaps)
 
     def as_read(ids: Collection[str]) -> dict[str, int]:
         return {dag.dag_id: len(dag.task_ids) for dag in read_definitions(session, ids)}
 
     # One that has been scanned meanwhile, or whose definition is damaged, does not speak for the others.
     if any(kinds[id_] != kind for id_, kind in _kinds(session, set(stand_ins.values()), due, stopped, as_read).items()):
-        return outline(session, dag_ids)
-    return tallied.added_to(_report(session, others, outcomes, now, live=True, with_gaps=False, stand_ins=stand_ins))
+        return _in_short(session, dag_ids, only_counts=False, with_gaps=with_gaps)
+    return tallied, _report(session, others, outcomes, now, live=True, with_gaps=with_gaps, stand_ins=stand_ins)
+
+
+def _rules_for(dag_id: str) -> list[str]:
+    return [rule.id for rule in could_apply(_DAG_RULES, dag_id)]
 
 
 def _kinds(

@@ -95,6 +95,5 @@ def _doubts(report: Report, hidden: int) -> Iterator[Reason]:
     if hidden:
         yield Reason(State.NOT_KNOWN, f"You may not read {count(hidden, 'more DAG')} with this tag.")
     for gap in report.gaps:
-        number = len(gap.subjects)
-        subjects = "1 task or DAG" if number == 1 else f"{number:,} tasks and DAGs"
+        subjects = "1 task or DAG" if gap.count == 1 else f"{gap.count:,} tasks and DAGs"
         yield Reason(State.NOT_KNOWN, f"Weave hasn't checked {subjects}: {gap.obstacle.reason}. {gap.obstacle.step}")

@@ -72,6 +72,7 @@ def build_report(
         findings=tuple(findings),
         notices=(*notices, *lacks),
         gaps=gaps_in(task_ids, (outcome for found in by_dag.values() for outcome in found)) if with_gaps else (),
+        stand_ins=stand_ins or {},
     )
 
 

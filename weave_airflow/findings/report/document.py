@@ -62,7 +62,7 @@ def tally_document(tally: Tally) -> dict[str, Any]:
 
 def gap_document(gap: Gap) -> dict[str, Any]:
     obstacle = gap.obstacle
-    return {"kind": obstacle.name, "reason": obstacle.reason, "step": obstacle.step, "count": len(gap.subjects)}
+    return {"kind": obstacle.name, "reason": obstacle.reason, "step": obstacle.step, "count": gap.count}
 
 
 def timestamp(time: datetime | None) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
@@ -62,12 +63,18 @@ class Report:
     # By id, the reasons for which problems are waived where they stand.
     waived: Mapping[str, str] = field(default_factory=dict)
     gaps: tuple[Gap, ...] = ()
+    # The DAGs that are only counted, each with the one that it is counted as.
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def new_problems(self) -> list[Finding]:
         """Those that fail a check."""
         let_pass = self.at_base.union(self.waived)
         return [f for f in self.findings if f.answer is Answer.PROBLEM and f.id not in let_pass]
+
+    def with_those_alike(self, by_dag: Counter[str]) -> Counter[str]:
+        """Given a number for the DAGs that were read, it adds that of those which are only counted."""
+        return by_dag + Counter({dag_id: by_dag[first] for dag_id, first in self.stand_ins.items()})
 
     def folding_low_confidence(self) -> Report:
         kept = tuple(f for f in self.findings if f.tier is not Tier.LOW)

@@ -81,7 +81,7 @@ def _gaps(report: Report) -> Iterator[str]:
     if report.gaps:
         yield "Weave hasn't checked these tasks and DAGs fully:"
     for gap in report.gaps:
-        yield f"  {len(gap.subjects):,}: {gap.obstacle.reason}. {gap.obstacle.step}"
+        yield f"  {gap.count:,}: {gap.obstacle.reason}. {gap.obstacle.step}"
 
 
 def _next_line(report: Report, length: Length) -> str | None:

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 
 from weave_airflow.airflow_io.storage import among
 from weave_airflow.checks.catalogue import FILE_RULES
+from weave_airflow.checks.obstacles import OBSTACLES
 from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.state import for_each, take_turn
 from weave_airflow.db.tables import finding, known, outcome, parse, read_mark, schedule, snooze, tally
@@ -28,13 +29,15 @@ from weave_airflow.findings.store.rows import (
     others_in,
     shared_rows,
 )
-from weave_airflow.model.finding import Answer, Finding, Outcome, Tier
+from weave_airflow.model.finding import Answer, Finding, Outcome, Tier, stable_id
 from weave_airflow.model.verdict import Confidence
 
 # A DAG and a family.
 Key = tuple[str, str]
 
 IS_BROKEN_FILE = and_(finding.c.rule.in_(FILE_RULES), finding.c.tier == Tier.HIGH)
+# A tally goes by these, so it is counted again when they change.
+_SORTING = stable_id(*(each.name + each.pattern for each in OBSTACLES))
 _IS_OPEN = finding.c.resolved_at.is_(None)
 _IS_OPEN_PROBLEM = finding.c.tier.in_((Tier.HIGH, Tier.LOW))
 _BY_KEY = and_(outcome.c.dag_id == bindparam("dag"), outcome.c.family == bindparam("of"))
@@ -103,7 +106,7 @@ def _digest(new: Outcome) -> str:
     said = [(f.id, f.text, f.confidence, f.interrupted, f.evidence, f.happened_at) for f in new.findings]
     whole = (new.failed, new.task_ids, sorted(new.covered), sorted(new.unchecked), said)
     besides = (sorted(new.wrote_nothing), sorted(new.by_names), new.remembered)
-    return hashlib.blake2b(ascii((whole, besides)).encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(ascii((whole, besides, _SORTING)).encode(), digest_size=16).hexdigest()
 
 
 def _redate(session: Session, dates: Iterable[tuple[Key, datetime]]) -> None:

@@ -77,23 +77,29 @@ class _Unchecked:
 
     def page(self, offset: int, limit: int) -> list[Finding]:
         """They stay together by subject."""
-        dag_ids, passed, skipped = [], 0, 0
-        for dag_id, number in sorted(self.by_dag().items()):
-            if passed + number <= offset:
-                skipped += number
-            elif passed < offset + limit:
-                dag_ids.append(dag_id)
-            passed += number
+        dag_ids, start = dags_on_page(self.by_dag(), offset, limit)
         rows = self._session.execute(select(*DATED).where(*self._rows, finding.c.dag_id.in_(dag_ids)))
         found = [each for row in rows for each in findings_in(row) if self._passes(row, each.task_id, each.id)]
         found.sort(key=lambda each: (each.dag_id, each.task_id or "", each.rule, each.id))
-        return found[offset - skipped :][:limit]
+        return found[start:][:limit]
 
     def _passes(self, row: Any, task_id: str | None, id_: str) -> bool:
         if id_ in self._read or not self._wanted.words:
             return id_ not in self._read
         said = f"{row.dag_id} {task_id or ''} {row.rule} {row.text}".lower()
         return all(word == id_ or row.rule in titled or word in said for word, titled in self._wanted.words)
+
+
+def dags_on_page(numbers: Counter[str], offset: int, limit: int) -> tuple[list[str], int]:
+    """For a list in the order of DAGs, with that many of each: the page's DAGs, and where it starts among theirs."""
+    dag_ids, passed, skipped = [], 0, 0
+    for dag_id, number in sorted((+numbers).items()):
+        if passed + number <= offset:
+            skipped += number
+        elif passed < offset + limit:
+            dag_ids.append(dag_id)
+        passed += number
+    return dag_ids, offset - skipped
 
 
 def problems_by_dag(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 from datetime import datetime
 from functools import cache
@@ -18,6 +18,7 @@ from weave_airflow.checks.catalogue import FAMILIES
 from weave_airflow.db.bulk import insert_all
 from weave_airflow.db.tables import outcome, tally
 from weave_airflow.findings.report.build import tally_of
+from weave_airflow.findings.report.coverage import Counts, gaps_in
 from weave_airflow.findings.report.model import Report, Tally
 from weave_airflow.model.finding import WHOLE_DAG, Outcome
 
@@ -32,12 +33,20 @@ class Tallied:
     def added_to(self, report: Report) -> Report:
         dags, tasks, alike = report.dags, report.tasks, Counter(self.figures.values())
         for figures, number in alike.items():
-            own, its_tasks = (Tally(*part) * number for part in json.loads(figures))
+            own, its_tasks = (Tally(*part) * number for part in json.loads(figures)[0])
             dags, tasks = dags + own, tasks + its_tasks
-        whole = cache(lambda figures: Tally(*map(sum, zip(*json.loads(figures), strict=True))))
+        whole = cache(lambda figures: Tally(*map(sum, zip(*json.loads(figures)[0], strict=True))))
         by_dag = {**report.by_dag, **{dag_id: whole(figures) for dag_id, figures in self.figures.items()}}
         oldest = min(filter(None, (report.scanned_at, self.oldest)), default=None)
         return replace(report, dags=dags, tasks=tasks, by_dag=by_dag, scanned_at=oldest)
+
+    def gap_counts(self) -> Counts:
+        found: Counts = defaultdict(Counter)
+        by_reason = cache(lambda figures: json.loads(figures)[1])
+        for dag_id, figures in self.figures.items():
+            for name, numbers in by_reason(figures).items():
+                found[name][dag_id] = sum(numbers)
+        return found
 
 
 def save(session: Session, outcomes: Iterable[Outcome]) -> None:
@@ -47,14 +56,21 @@ def save(session: Session, outcomes: Iterable[Outcome]) -> None:
         by_dag[each.dag_id].append(each)
     session.execute(delete(tally).where(tally.c.dag_id.in_(by_dag)))
     rows = [
-        {
-            "dag_id": dag_id,
-            "figures": json.dumps([astuple(tally_of(each, its)) for each in ([WHOLE_DAG], its[0].task_ids)]),
-        }
+        {"dag_id": dag_id, "figures": _figures(its)}
         for dag_id, its in by_dag.items()
         if len({frozenset(each.task_ids) for each in its}) == 1
     ]
     insert_all(session, tally, rows)
+
+
+def _figures(outcomes: Sequence[Outcome]) -> str:
+    """The tallies, and the gaps by their obstacles' names. Each is of the DAG itself and then of its tasks."""
+    dag_id, task_ids = outcomes[0].dag_id, outcomes[0].task_ids
+    gaps = {
+        gap.obstacle.name: (own := sum(each.task_id is None for each in gap.subjects), gap.count - own)
+        for gap in gaps_in({dag_id: task_ids}, outcomes)
+    }
+    return json.dumps([[astuple(tally_of(each, outcomes)) for each in ([WHOLE_DAG], task_ids)], gaps])
 
 
 def of_fresh(session: Session, dag_ids: Collection[str], since: datetime) -> Tallied:
