@@ -6,10 +6,12 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from trino import dbapi
+from trino.exceptions import TrinoQueryError
 
 from tests.support.servers import free_port, program
 
@@ -55,6 +57,16 @@ def emulator(name, folder, *more):
     return running([EMULATORS / "python", Path(__file__).with_name("emulators.py"), name, port, *more], folder, port)
 
 
+def trino_reads(port):
+    """For some seconds after it has started, Trino takes rows but has no node that may read them."""
+    with suppress(TrinoQueryError), closing(dbapi.connect("127.0.0.1", port, "loader", catalog="dw")) as client:
+        client.cursor().execute("CREATE TABLE IF NOT EXISTS default.ready AS SELECT 1 AS x").fetchall()
+        client.cursor().execute("SELECT x FROM default.ready").fetchall()
+        client.cursor().execute("DROP TABLE default.ready").fetchall()
+        return True
+    return False
+
+
 def trino(folder):
     program("trino-server", TRINO / "bin")
     port, home = free_port(), TRINO / "opt/trino-server"
@@ -72,7 +84,7 @@ def trino(folder):
         [*java, "-cp", home / "lib/*", "io.trino.server.TrinoServer"],
         folder,
         port,
-        lambda port: "SERVER STARTED" in (folder / "log").read_text() and listens(port),
+        lambda port: "SERVER STARTED" in (folder / "log").read_text() and trino_reads(port),
     )
 
 
