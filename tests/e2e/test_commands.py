@@ -7,9 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.homes import ROOT, command, found, new_home, query, weave_json
+from tests.support.homes import ROOT, command, found, new_home, query, shell, weave_json
 
 pytestmark = pytest.mark.e2e
+
+
+def has_a_scheduler(airflow):
+    return "No alive jobs" not in shell(airflow, "airflow jobs check --job-type SchedulerJob 2>&1 || true").stdout
 
 
 def test_from_installing_into_an_existing_airflow_to_reading_a_finding(tmp_path):
@@ -37,6 +41,8 @@ def test_from_installing_into_an_existing_airflow_to_reading_a_finding(tmp_path)
         assert (admin.run("nightly"), admin.run("nightly", fail=1)) == ("success", "failed")
     finally:
         airflow.stop()
+    # A scheduler that was still waiting for a task has been killed, and passes for alive until its heartbeat is old.
+    airflow.wait_for("Airflow to miss its scheduler", lambda: not has_a_scheduler(airflow))
     diagnosis = command(airflow, "weave", "doctor", status=1).stdout
     assert "airflow db migrate" in diagnosis
     assert "Nothing answers at" in diagnosis
