@@ -53,6 +53,20 @@ def test_a_month_end_like_earlier_month_ends_has_low_confidence():
     assert answers("data.rows", *earlier[-20:], 9000, last=last) == ["high"]
 
 
+def test_passing_a_steady_table_at_a_glance_changes_no_finding(monkeypatch):
+    dice, cases = random.Random(7), []
+    for _ in range(300):
+        size, noise = dice.choice([0, 3, 30, 1000]), dice.choice([0, 0.01, 0.03])
+        earlier = [round(size * dice.gauss(1, noise)) for _ in range(dice.randint(4, 30))]
+        for _ in range(dice.choice([0, 0, 1, 8])):
+            earlier[dice.randrange(len(earlier))] = round(size * dice.choice([0.9, 1.1]))
+        cases.append([*earlier, round(size * dice.uniform(0.88, 1.12))])
+    quickly = [said("data.rows", *case) for case in cases]
+    assert 50 < sum(map(bool, quickly)) < 250
+    monkeypatch.setattr("weave_airflow.checks.data.rows._extremes", lambda points: (0, 10**9))
+    assert [said("data.rows", *case) for case in cases] == quickly
+
+
 @pytest.mark.parametrize("rule", ["data.rows", "data.empty_values"])
 def test_three_previous_runs_are_too_few_and_it_says_three(rule):
     others = [wrote(9, backfill=True), wrote(9, ending=Ending.STOPPED), run()]

@@ -1,3 +1,4 @@
+import json
 import uuid
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -48,6 +49,16 @@ def test_a_measurement_comes_back_whole_and_its_time_is_left_out_of_the_runs(ses
     for _ in range(2):
         [run] = runs(session)
         assert (run.measurements, run.task_seconds) == ({"load": measurement}, {"load": 6})
+
+
+def test_a_tables_columns_are_stored_as_arrays_and_come_back_in_order(session, deployment):
+    deployment.dag("sales")
+    columns = [ColumnCount('say "é", [1]', "text", 3, decimal=False), ColumnCount("amt", "numeric", 5, decimal=True)]
+    run_with(deployment, Measurement((replace(state(7), counts=Counts(7, Columns.of(columns))),)))
+    assert list(runs(session)[0].measurements["load"].tables[0].counts.columns) == columns
+    [stored] = json.loads(session.scalar(select(tables.measurement.c.counts)))["tables"]
+    layout, nulls = stored["counts"]["columns"]
+    assert (json.loads(layout), nulls) == ([['say "é", [1]', "amt"], ["text", "numeric"], [False, True]], [3, 5])
 
 
 def test_earlier_sketches_are_read_only_for_a_table_that_has_no_version_of_its_own_to_compare(session, deployment):
