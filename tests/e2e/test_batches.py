@@ -10,9 +10,10 @@ import pytest
 from tests.support.homes import command, found, new_home, query, run_dags, weave_json
 
 pytestmark = pytest.mark.e2e
+# No two amounts are the same, so no row repeats another by chance.
 TABLES = """
 CREATE TABLE source AS SELECT n AS order_id, DATE '2026-05-01' + n / 200 AS day, 'r' || mod(n, 3) AS region,
-    (50 + random() * 50)::numeric(8, 2) AS amount FROM generate_series(0, 7999) n;
+    (50 + mod(n * 7919, 9973) / 100.0)::numeric(8, 2) AS amount FROM generate_series(0, 7999) n;
 CREATE TABLE sales AS SELECT * FROM source WHERE day < '2026-06-01';
 CREATE TABLE facts AS TABLE sales
 """

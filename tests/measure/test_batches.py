@@ -242,6 +242,26 @@ def test_a_replaced_table_is_its_own_batch(lite, fault, rules):
     assert all("the whole of" in f.text for f in said[-1] if f.rule == f"data.{rules[0]}")
 
 
+@pytest.mark.parametrize(
+    ("ids", "aside"),
+    [({}, ""), ({"id": "integer"}, ' (not "id")'), ({"loaded_at": "timestamp"}, ' (not "loaded_at")')],
+    ids=["none", "a row number", "a load time"],
+)
+def test_rows_that_repeat_are_not_said_to_do_so_in_a_column_where_they_differ(ids, aside, request):
+    store = Sql("sqlite", request, ids | {"kind": "text", "amount": "real"})
+    feed = Feed(store.profiler, store.table, is_replaced="loaded_at" not in ids, is_seen_first=True)
+    for number, copies in enumerate([1] * 6 + [2]):
+        day, rows = TODAY + number * DAY, [{"kind": f"k{n % 3}", "amount": n + number / 7} for n in range(200)]
+        rows = [
+            row | {"id": n, "loaded_at": f"{day + timedelta(seconds=n):%Y-%m-%d %H:%M:%S}"}
+            for n, row in enumerate(rows * copies)
+        ]
+        write = partial(store.replace if feed.is_replaced else store.append, rows)
+        said = feed.run(day, write, now=day + timedelta(minutes=10))
+    [text] = [finding.text for finding in said if finding.rule == "data.duplicates"]
+    assert f"200 repeat another row in every compared column{aside}, where" in text
+
+
 def test_a_large_table_is_not_measured_whole_and_is_still_seen_to_shrink(lite):
     feed = fed(lite, is_seen_first=True)
     lite.site.run(f"INSERT INTO t (day, amount) SELECT '2020-01-01', n FROM {lite.site.numbers(60_000)}")

@@ -6,7 +6,7 @@ from weave_airflow.checks.data.rebase import no_larger_share
 from weave_airflow.checks.data.series import ALARM_BUDGET, Judged, each_batch
 from weave_airflow.checks.data.surprise import drawing
 from weave_airflow.checks.rule import Accepting, TaskRule
-from weave_airflow.model.batch import WHOLE_ROW
+from weave_airflow.model.batch import WHOLE_ROW, Cut
 from weave_airflow.model.verdict import Problem, Unchecked
 from weave_airflow.model.wording import quoted
 
@@ -46,7 +46,7 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
             if was and (chance > alpha or repeats / batch.rows < max(LEAST_SHARE, 2 * most)):
                 continue
             ordinary = "so few could repeat by chance" if chance > alpha else None
-        what = "another row in every column" if key == WHOLE_ROW else f"the {quoted(key.split(','))} of another"
+        what = _another_row(judged) if key == WHOLE_ROW else f"the {quoted(key.split(','))} of another"
         before = f"about {was / rows:.1%} did" if was else "none did"
         points = [Point(each.at, each.repeats[key]) for each in (batch, *earlier)]
         yield judged.problem(
@@ -60,6 +60,14 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
         )
         if not ordinary:
             return
+
+
+def _another_row(judged: Judged) -> str:
+    """It names what a second load would fill anew, since the rows differ there."""
+    batch, batches = judged.batch, judged.table.latest.state.batches
+    loaded_by = batches.column if batches and batches.cut is Cut.SINCE else None
+    aside = [name for name in batch.empty if name in batch.repeats or name == loaded_by]
+    return "another row in every compared column" + (f" (not {quoted(aside, 'or')})" if aside else "")
 
 
 def _has_lost_values(judged: Judged, key: str) -> bool:
@@ -78,7 +86,9 @@ RULE = TaskRule(
     checks="That the table's keys are still unique within each [batch](measuring.md#batches). Weave learns up to two "
     "columns that are unique by themselves, and a set of up to three others or else the whole row. `unique_keys` "
     "declares one, which needs no baseline. A key that has repeated in under 1% of rows is held to twice its most.",
-    leaves_out="A key that repeats between two batches; NULL keys. A learned key needs four earlier batches.",
+    leaves_out="A key that repeats between two batches; NULL keys. A learned key needs four earlier batches. Whole "
+    "rows are compared by their texts, numbers and times, but for a column that is a key by itself or that tells what "
+    "is new since the last run.",
     advice="Look for a join that fans out, or a file that was loaded twice. The finding stays until the rows are "
     "mended.",
     applies=writes_data,
