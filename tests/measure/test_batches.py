@@ -262,6 +262,18 @@ def test_rows_that_repeat_are_not_said_to_do_so_in_a_column_where_they_differ(id
     assert f"200 repeat another row in every compared column{aside}, where" in text
 
 
+@pytest.mark.parametrize(("distinct", "answers"), [(200, []), (100, ["unchecked"])])
+def test_a_key_that_repeats_before_it_has_a_baseline_of_its_own_is_unchecked(distinct, answers, request):
+    store = Sql("sqlite", request, {"id": "integer", "kind": "text", "amount": "real"})
+    feed = Feed(store.profiler, store.table, is_replaced=True, is_seen_first=True)
+    for number, (name, ids) in enumerate([*[("id", 200)] * 5, ("sale_id", 200), ("sale_id", distinct)]):
+        store.types = {name: "integer", "kind": "text", "amount": "real"}
+        rows = [{name: n % ids, "kind": f"k{n % 3}", "amount": n + number / 7} for n in range(200)]
+        said = [f for f in feed.run(TODAY + number * DAY, partial(store.replace, rows)) if f.rule == "data.duplicates"]
+    assert [finding.answer for finding in said] == answers
+    assert all('"sale_id"' in finding.text for finding in said)
+
+
 def test_a_large_table_is_not_measured_whole_and_is_still_seen_to_shrink(lite):
     feed = fed(lite, is_seen_first=True)
     lite.site.run(f"INSERT INTO t (day, amount) SELECT '2020-01-01', n FROM {lite.site.numbers(60_000)}")

@@ -25,7 +25,7 @@ def judge(table: TableHistory) -> Iterator[Problem | Unchecked]:
     yield from said
 
 
-def _of_a_batch(judged: Judged) -> Iterator[Problem]:
+def _of_a_batch(judged: Judged) -> Iterator[Problem | Unchecked]:
     """Several keys repeat together, so only the first is named."""
     from scipy.special import betainc  # slow to import
 
@@ -37,7 +37,10 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
         if not repeats or _has_lost_values(judged, key):
             continue
         ordinary = None
+        what = _another_row(judged) if key == WHOLE_ROW else f"the {quoted(key.split(','))} of another"
         if not (batches and key == batches.declared_key):
+            if len(earlier) < MIN_BASELINE <= len(judged.earlier):
+                yield Unchecked(f'rows of "{judged.table.label}" repeat {what}, and that key is too new for a baseline')
             if len(earlier) < MIN_BASELINE or was > MOST_USUAL_SHARE * rows:
                 continue
             most = max(each.repeats[key] / each.rows for each in earlier)
@@ -46,7 +49,6 @@ def _of_a_batch(judged: Judged) -> Iterator[Problem]:
             if was and (chance > alpha or repeats / batch.rows < max(LEAST_SHARE, 2 * most)):
                 continue
             ordinary = "so few could repeat by chance" if chance > alpha else None
-        what = _another_row(judged) if key == WHOLE_ROW else f"the {quoted(key.split(','))} of another"
         before = f"about {was / rows:.1%} did" if was else "none did"
         points = [Point(each.at, each.repeats[key]) for each in (batch, *earlier)]
         yield judged.problem(
@@ -87,8 +89,8 @@ RULE = TaskRule(
     "columns that are unique by themselves, and a set of up to three others or else the whole row. `unique_keys` "
     "declares one, which needs no baseline. A key that has repeated in under 1% of rows is held to twice its most.",
     leaves_out="A key that repeats between two batches; NULL keys. A learned key needs four earlier batches. Whole "
-    "rows are compared by their texts, numbers and times, but for a column that is a key by itself or that tells what "
-    "is new since the last run.",
+    "rows are compared by their texts, numbers and times. That leaves out a column that is a key by itself, and the "
+    "one that tells what is new since the last run. Where batches are days, rows with new load times do not repeat.",
     advice="Look for a join that fans out, or a file that was loaded twice. The finding stays until the rows are "
     "mended.",
     applies=writes_data,

@@ -78,7 +78,7 @@ def has_batch(table: TableHistory) -> bool:
 
 
 def each_batch(
-    table: TableHistory, judge: Callable[[Judged], Iterator[Problem]], *, by_difference: bool = True
+    table: TableHistory, judge: Callable[[Judged], Iterator[Problem | Unchecked]], *, by_difference: bool = True
 ) -> Iterator[Problem | Unchecked]:
     """`by_difference` is for a rule whose figures add up, so that a run's are what it added to the whole table's."""
     batches = table.latest.state.batches
